@@ -1,0 +1,16 @@
+from . import data as data
+from . import fields as fields
+from . import metrics as metrics
+from . import ops as ops
+from . import plot as plot
+from . import solvers as solvers
+from . import sweeps as sweeps
+from . import testing as testing
+from .fields import Field as Field
+from .graph import Graph as Graph
+from .graph import batch as batch
+from .graph import pad as pad
+from .solvers import Solution as Solution
+from .solvers import SolveError as SolveError
+from .solvers import solve as solve
+from .sweeps import sweep as sweep

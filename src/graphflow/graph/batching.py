@@ -1,0 +1,61 @@
+"""Batching and padding, through jraph."""
+
+from collections.abc import Iterable
+
+import jax
+
+from graphflow.graph.arcs import require_size
+from graphflow.graph.core import Graph
+from graphflow.graph.interop import jraph, read_jraph
+
+
+def batch(graphs: Iterable[Graph]) -> Graph:
+    """Join graphs into one whose metrics give one value per graph.
+
+    Nodes keep their order, so concatenate the features. The batch is directed if
+    any of its graphs is.
+
+    >>> batch([Graph.from_edges([0], [1]), Graph.from_edges([0, 1], [1, 2])])
+    Graph(5 nodes, 6 arcs, undirected, batch of 2)
+    """
+    graphs = list(graphs)
+    if not graphs:
+        raise ValueError("A batch needs at least one graph.")
+    for k in (k for k, graph in enumerate(graphs) if graph.padded):
+        raise ValueError(f"Graph {k} is padded. Batch first, then pad the batch.")
+    joined = jraph.batch_np([jax.device_get(graph.to_jraph()) for graph in graphs])
+    directed = any(graph.directed for graph in graphs)
+    return Graph.from_arcs(*read_jraph(joined, directed, padded=False))
+
+
+def pad(
+    graph: Graph, num_nodes: int | None = None, num_edges: int | None = None
+) -> Graph:
+    """Grow a graph to a fixed size, so that graphs share one compiled program.
+
+    `num_nodes` must leave room for one padding node, which holds the padding edges.
+    `num_edges` counts like `graph.num_edges`: an undirected edge once. Extend
+    features and labels with `pad_nodes`.
+
+    >>> pad(Graph.from_edges([0], [1]), num_nodes=4, num_edges=3)
+    Graph(4 nodes, 6 arcs, undirected, padded)
+    """
+    if graph.padded:
+        raise ValueError("This graph is already padded; pad the original instead.")
+    num_nodes = graph.num_nodes + 1 if num_nodes is None else num_nodes
+    num_edges = graph.num_edges if num_edges is None else num_edges
+    if num_nodes <= graph.num_nodes or num_edges < graph.num_edges:
+        raise ValueError(
+            f"Cannot pad to num_nodes={num_nodes} and num_edges={num_edges}: this "
+            f"graph needs at least {graph.num_nodes + 1} nodes (one for the padding) "
+            f"and {graph.num_edges} edges."
+        )
+    num_arcs = num_edges if graph.directed else 2 * num_edges
+    require_size(num_nodes, "nodes")
+    require_size(num_arcs, "arcs")
+    grown = jraph.pad_with_graphs(
+        graph.to_jraph(), num_nodes, num_arcs, graph.num_graphs + 1
+    )
+    arcs, sizes = read_jraph(grown, graph.directed, padded=True)
+    batch_sizes = sizes if graph.batch_size else None
+    return Graph.from_arcs(arcs, batch_sizes, graph.num_nodes, graph.node_ids)

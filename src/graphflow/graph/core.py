@@ -1,0 +1,296 @@
+"""One pytree for directed, undirected, weighted, batched and padded graphs."""
+
+import dataclasses
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Shaped
+
+from graphflow.graph import arcs as arc_lists
+from graphflow.graph import interop
+from graphflow.graph.arcs import Arcs, Duplicates
+from graphflow.graph.pattern import Pattern
+
+if TYPE_CHECKING:
+    import jraph
+    import networkx
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """A graph, or a batch of graphs, ready to be an argument of a jitted function.
+
+    An *edge* is what you list; an *arc* is one direction of it. An undirected edge
+    has two arcs and a self-loop one. Arrays over arcs (`senders`, `receivers`,
+    `weights`) are sorted by receiver. Messages flow from sender to receiver.
+
+    >>> path = Graph.from_edges([0, 1], [1, 2])
+    >>> path
+    Graph(3 nodes, 4 arcs, undirected)
+    >>> path.edges.tolist()
+    [[0, 1], [1, 2]]
+    """
+
+    pattern: Pattern
+    weights: Float[Array, " arcs"]
+    graph_index: Int[Array, " nodes"]
+    """The graph of a batch that each node is in; `num_graphs` for padding."""
+    directed: bool
+    batch_size: int | None
+    padded: bool
+    node_ids: Sequence[Hashable] | None = None
+    """Names of the nodes. They stay on the host: JAX transformations drop them."""
+
+    @classmethod
+    def from_edges(
+        cls,
+        senders: Int[ArrayLike, " edges"] | Sequence[int],
+        receivers: Int[ArrayLike, " edges"] | Sequence[int],
+        num_nodes: int | None = None,
+        weights: Float[ArrayLike, " edges"] | Sequence[float] | None = None,
+        directed: bool = False,
+        *,
+        duplicates: Duplicates = "merge",
+    ) -> "Graph":
+        """Build a graph from the two ends of each edge. `weights` may be traced.
+
+        An edge listed again (either way round, if undirected) counts once and must
+        repeat its weight; with `duplicates="sum"` the weights add up.
+        """
+        return cls.from_arcs(
+            arc_lists.from_edges(
+                senders, receivers, num_nodes, weights, directed, duplicates
+            )
+        )
+
+    @classmethod
+    def from_scipy(cls, a: Any, directed: bool | None = None) -> "Graph":
+        """`a[i, j]` weighs the edge i -> j. Undirected if `a` is symmetric."""
+        return cls.from_arcs(interop.read_scipy(a, directed))
+
+    @classmethod
+    def from_networkx(
+        cls, g: "networkx.Graph", weight: str | None = "weight"
+    ) -> "Graph":
+        """Nodes keep their order and names; `weight=None` ignores edge weights."""
+        return cls.from_arcs(interop.read_networkx(g, weight), node_ids=tuple(g))
+
+    @classmethod
+    def from_jraph(
+        cls,
+        g: "jraph.GraphsTuple",
+        directed: bool | None = None,
+        padded: bool = False,
+    ) -> "Graph":
+        """One scalar per edge in `g.edges` is its weight. Undirected if symmetric.
+
+        jraph does not record whether `pad_with_graphs` was applied: say so with
+        `padded=True`, or the padding counts as one more graph of a batch.
+        """
+        arcs, sizes = interop.read_jraph(g, directed, padded)
+        return cls.from_arcs(arcs, sizes if len(sizes) > 1 else None, sum(sizes))
+
+    @classmethod
+    def from_pyg(cls, d: Any, directed: bool | None = None) -> "Graph":
+        """From PyTorch Geometric's `Data` or `Batch`, with its `edge_weight`."""
+        return cls.from_arcs(*interop.read_pyg(d, directed))
+
+    @classmethod
+    def from_arcs(
+        cls,
+        arcs: Arcs,
+        batch_sizes: Sequence[int] | None = None,
+        real_nodes: int | None = None,
+        node_ids: Sequence[Hashable] | None = None,
+    ) -> "Graph":
+        """The constructor under the others. Nodes past `real_nodes` are padding."""
+        n = arcs.num_nodes
+        real_nodes = n if real_nodes is None else real_nodes
+        ends = np.cumsum([real_nodes] if batch_sizes is None else batch_sizes)
+        index = np.searchsorted(ends, np.arange(n), side="right").astype(np.int32)
+        with jax.ensure_compile_time_eval():
+            weights, graph_index = jax.device_put((arcs.weights, index))
+        return cls(
+            Pattern.from_sorted(arcs.receivers, arcs.senders, (n, n)),
+            weights,
+            graph_index,
+            bool(arcs.directed),
+            None if batch_sizes is None else len(batch_sizes),
+            real_nodes < n,
+            node_ids,
+        )
+
+    @property
+    def num_nodes(self) -> int:
+        """The number of rows that features must have, padding included."""
+        return self.graph_index.shape[-1]
+
+    @property
+    def num_arcs(self) -> int:
+        """The length of arrays over arcs, padding included."""
+        return self.pattern.rows.shape[-1]
+
+    @property
+    def num_graphs(self) -> int:
+        return self.batch_size or 1
+
+    @property
+    def senders(self) -> Int[Array, " arcs"]:
+        return self.pattern.columns
+
+    @property
+    def receivers(self) -> Int[Array, " arcs"]:
+        return self.pattern.rows
+
+    @property
+    def node_mask(self) -> Bool[Array, " nodes"]:
+        """False for padding."""
+        return self.graph_index < self.num_graphs
+
+    @property
+    def edges(self) -> Int[np.ndarray, "edges 2"]:
+        """Sorted (sender, receiver) pairs: an undirected edge once, no padding."""
+        ends = np.stack([np.asarray(self.senders), np.asarray(self.receivers)], 1)
+        return ends[self._arc_of_edge()]
+
+    @property
+    def edge_weights(self) -> Float[Array, " edges"]:
+        """One weight per row of `edges`."""
+        return self.weights[self._arc_of_edge()]
+
+    @property
+    def num_edges(self) -> int:
+        return len(self._arc_of_edge())
+
+    def with_weights(self, weights: Float[ArrayLike, " edges"]) -> "Graph":
+        """The same graph with one new weight per row of `edges`; may be traced."""
+        weights = jnp.asarray(arc_lists.checked_weights(weights, *self.edges.T))
+        arcs = self._arc_of_edge()
+        per_arc = jnp.zeros(self.num_arcs, weights.dtype).at[arcs].set(weights)
+        if not self.directed:
+            # In a symmetric pattern, column order pairs each arc with its reverse.
+            per_arc = per_arc.at[self.pattern.entries_by_column[arcs]].set(weights)
+        return dataclasses.replace(self, weights=per_arc)
+
+    def add_self_loops(self, weight: float = 1.0) -> "Graph":
+        """Give a self-loop to each node that has none."""
+        arcs = self.to_arcs(padding=True)
+        looped = arcs.senders[arcs.senders == arcs.receivers]
+        nodes = np.setdiff1d(np.arange(sum(self.sizes)), looped)
+        weights = arc_lists.checked_weights(np.full(len(nodes), weight), nodes, nodes)
+        arcs = arc_lists.extend(arcs, nodes, nodes, weights)
+        batch_sizes = self.sizes if self.batch_size else None
+        return self.from_arcs(arcs, batch_sizes, sum(self.sizes), self.node_ids)
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of real nodes in each graph."""
+        counts = np.bincount(np.asarray(self.graph_index), minlength=self.num_graphs)
+        return counts[: self.num_graphs].tolist()
+
+    def check_nodes(self, x: Any, name: str = "features") -> None:
+        """Raise unless `x` has one row per node."""
+        if np.shape(x)[:1] != (self.num_nodes,):
+            hint = ", padding included: see graph.pad_nodes" if self.padded else ""
+            raise ValueError(
+                f"{name} has shape {np.shape(x)}, but needs one row for each of the "
+                f"graph's {self.num_nodes} nodes{hint}."
+            )
+
+    def require_undirected(self, what: str) -> None:
+        if self.directed:
+            raise ValueError(f"{what} needs an undirected graph; this one is directed.")
+
+    def pad_nodes(
+        self, x: Shaped[ArrayLike, "real_nodes ..."], fill: float = 0
+    ) -> Shaped[Array, "nodes ..."]:
+        """Append a row of `fill` for each padding node. Labels take `fill=-1`."""
+        x, real = jnp.asarray(x), sum(self.sizes)
+        if x.shape[:1] != (real,):
+            raise ValueError(f"Expected {real} rows, one per real node: {x.shape}.")
+        padding = jnp.full((self.num_nodes - real, *x.shape[1:]), fill, x.dtype)
+        return jnp.concatenate([x, padding])
+
+    def node_array(self, by_id: Mapping[Any, Any]) -> Shaped[np.ndarray, "nodes ..."]:
+        """Stack values that are keyed by node id, in this graph's node order."""
+        for missing in (node for node in self._ids() if node not in by_id):
+            raise ValueError(f"No value is given for node {missing!r}.")
+        return np.asarray([by_id[node] for node in self._ids()])
+
+    def sum_per_graph(
+        self, x: Shaped[Array, "nodes *rest"]
+    ) -> Shaped[Array, "*graphs_and_rest"]:
+        """Sum over real nodes. A batch gives a leading axis with one sum per graph."""
+        if self.batch_size:
+            return jax.ops.segment_sum(
+                x, self.graph_index, self.batch_size, indices_are_sorted=True
+            )
+        return self.zero_padding(x).sum(0)
+
+    def zero_padding(
+        self, x: Shaped[Array, "nodes *rest"]
+    ) -> Shaped[Array, "nodes *rest"]:
+        """Set the rows of padding nodes to zero, whatever they hold."""
+        if not self.padded:
+            return x
+        mask = jnp.expand_dims(self.node_mask, range(1, x.ndim))
+        return jnp.where(mask, x, jnp.zeros_like(x))
+
+    def to_arcs(self, padding: bool = False) -> Arcs:
+        """The arcs as NumPy arrays."""
+        senders, receivers = np.asarray(self.senders), np.asarray(self.receivers)
+        end = None if padding else np.searchsorted(receivers, sum(self.sizes))
+        weights = np.asarray(self.weights)[:end]
+        return Arcs(
+            senders[:end], receivers[:end], weights, self.num_nodes, self.directed
+        )
+
+    def to_scipy(self) -> scipy.sparse.csr_array:
+        """`a[i, j]` weighs the edge i -> j. Padding nodes have empty rows."""
+        senders, receivers, weights, n, _ = self.to_arcs()
+        return scipy.sparse.csr_array((weights, (senders, receivers)), (n, n))
+
+    def to_networkx(
+        self, **attributes: Shaped[ArrayLike, "nodes ..."]
+    ) -> "networkx.Graph":
+        """The real nodes under their ids, each with its row of every attribute."""
+        for name, values in attributes.items():
+            self.check_nodes(values, name)
+        return interop.write_networkx(self.to_arcs(), self._ids(), attributes)
+
+    def to_jraph(self, nodes: Any = None) -> "jraph.GraphsTuple":
+        """Every arc, with `weights` as `edges`. Padding is the last graph."""
+        for leaf in jax.tree.leaves(nodes):
+            self.check_nodes(leaf, "nodes")
+        sizes = self.sizes + [self.num_nodes - sum(self.sizes)] * self.padded
+        return interop.write_jraph(self.to_arcs(padding=True), sizes, nodes)
+
+    def __repr__(self) -> str:
+        facts = [f"{self.num_nodes} nodes", f"{self.num_arcs} arcs"]
+        facts.append("directed" if self.directed else "undirected")
+        facts += [f"batch of {self.batch_size}"] * bool(self.batch_size)
+        return f"Graph({', '.join(facts + ['padded'] * self.padded)})"
+
+    def _ids(self) -> Sequence[Hashable]:
+        return range(sum(self.sizes)) if self.node_ids is None else self.node_ids
+
+    def _arc_of_edge(self) -> Int[np.ndarray, " edges"]:
+        arcs = np.asarray(self.pattern.entries_by_column)
+        senders = np.asarray(self.senders)[arcs]
+        receivers = np.asarray(self.pattern.rows_by_column)
+        return arcs[
+            (self.directed | (senders <= receivers)) & (senders < sum(self.sizes))
+        ]
+
+
+# Node ids are left out: as static data they would recompile for every new graph.
+jax.tree_util.register_dataclass(
+    Graph,
+    data_fields=["pattern", "weights", "graph_index"],
+    meta_fields=["directed", "batch_size", "padded"],
+    drop_fields=["node_ids"],
+)

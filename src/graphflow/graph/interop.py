@@ -1,0 +1,118 @@
+"""Arcs to and from the graph types of SciPy, NetworkX, jraph and PyG."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import jax
+import lazy_loader
+import numpy as np
+import scipy.sparse
+
+from graphflow.graph.arcs import Arcs, extend, from_edges, from_matrix_entries
+
+jraph = lazy_loader.load("jraph")
+networkx = lazy_loader.load("networkx")
+
+
+def read_scipy(a: Any, directed: bool | None) -> Arcs:
+    a = scipy.sparse.coo_array(a)
+    if a.ndim != 2 or a.shape[0] != a.shape[1]:
+        raise ValueError(f"An adjacency matrix is square, not of shape {a.shape}.")
+    stored = a.data != 0
+    return from_matrix_entries(
+        a.row[stored], a.col[stored], a.shape[0], a.data[stored], directed
+    )
+
+
+def read_networkx(g: Any, weight: str | None) -> Arcs:
+    index = {node: k for k, node in enumerate(g)}
+    senders, receivers, weights = [], [], []
+    for sender, receiver, attributes in g.edges(data=True):
+        value = attributes.get(weight, 1.0)
+        if isinstance(value, str | None) or not np.isfinite(value):
+            raise ValueError(f"Edge {sender!r} -> {receiver!r} has {weight} {value!r}.")
+        senders.append(index[sender])
+        receivers.append(index[receiver])
+        weights.append(value)
+    return from_edges(senders, receivers, len(g), weights, g.is_directed(), "sum")
+
+
+def write_networkx(
+    arcs: Arcs, ids: Sequence[Hashable], attributes: Mapping[str, Any]
+) -> Any:
+    g = networkx.DiGraph() if arcs.directed else networkx.Graph()
+    g.add_nodes_from(ids)
+    for name, values in attributes.items():
+        by_id = dict(zip(ids, np.asarray(values), strict=False))
+        networkx.set_node_attributes(g, by_id, name)
+    columns = arcs.senders.tolist(), arcs.receivers.tolist(), arcs.weights.tolist()
+    g.add_weighted_edges_from(
+        (ids[i], ids[j], w) for i, j, w in zip(*columns, strict=True)
+    )
+    return g
+
+
+def read_jraph(g: Any, directed: bool | None, padded: bool) -> tuple[Arcs, list[int]]:
+    """The arcs, and the number of nodes in each real graph."""
+    n_node, n_edge = np.ravel(g.n_node), np.ravel(g.n_edge)
+    # The padding graph is the last with any nodes; empty graphs may follow it.
+    graphs = np.flatnonzero(n_node)[-1] if padded else len(n_node)
+    real, total = n_edge[:graphs].sum(), n_edge.sum()
+    senders, receivers = (
+        np.asarray(() if e is None else e) for e in (g.senders, g.receivers)
+    )
+    if len(senders) != total:
+        raise ValueError(
+            f"n_edge counts {total} edges, but senders has {len(senders)}."
+        )
+    scalar = getattr(g.edges, "shape", None) in [(total,), (total, 1)]
+    weights = np.ravel(g.edges)[:real] if scalar else None
+    sizes = n_node[:graphs].tolist()
+    arcs = from_matrix_entries(
+        senders[:real], receivers[:real], sum(sizes), weights, directed
+    )
+    _require_separate(arcs, sizes)
+    if padded:
+        loops = np.full(total - real, sum(sizes))
+        arcs = arcs._replace(num_nodes=int(n_node.sum()))
+        arcs = extend(arcs, loops, loops, np.zeros(len(loops)))
+    return arcs, sizes
+
+
+def write_jraph(arcs: Arcs, sizes: Sequence[int], nodes: Any) -> Any:
+    n_edge = np.diff(np.searchsorted(arcs.receivers, np.cumsum([0, *sizes])))
+    parts = {
+        "edges": arcs.weights,
+        "senders": arcs.senders,
+        "receivers": arcs.receivers,
+        "n_node": np.asarray(sizes),
+        "n_edge": n_edge,
+    }
+    with jax.ensure_compile_time_eval():
+        return jraph.GraphsTuple(nodes=nodes, globals=None, **jax.device_put(parts))
+
+
+def read_pyg(d: Any, directed: bool | None) -> tuple[Arcs, list[int] | None]:
+    """The arcs and, for a `Batch`, the number of nodes in each graph."""
+
+    def array(name: str) -> Any:
+        tensor = getattr(d, name, None)
+        return tensor.detach().cpu().numpy() if hasattr(tensor, "detach") else tensor
+
+    edge_index, offsets = array("edge_index"), array("ptr")
+    if np.shape(edge_index)[:-1] != (2,):
+        raise ValueError(
+            f"edge_index must have shape (2, E), not {np.shape(edge_index)}."
+        )
+    arcs = from_matrix_entries(
+        edge_index[0], edge_index[1], d.num_nodes, array("edge_weight"), directed
+    )
+    return arcs, None if offsets is None else np.diff(offsets).tolist()
+
+
+def _require_separate(arcs: Arcs, sizes: Sequence[int]) -> None:
+    graph_of = np.repeat(np.arange(len(sizes)), sizes)
+    for k in np.flatnonzero(graph_of[arcs.senders] != graph_of[arcs.receivers])[:1]:
+        raise ValueError(
+            f"Edge {arcs.senders[k]} -> {arcs.receivers[k]} joins two graphs of a batch."
+        )

@@ -1,0 +1,21 @@
+import os
+
+import hypothesis
+import jax
+import pytest
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25
+)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("data") and not os.environ.get("GRAPHFLOW_DATA"):
+        pytest.skip("set GRAPHFLOW_DATA to a folder of datasets")
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield
