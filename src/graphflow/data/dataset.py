@@ -1,0 +1,154 @@
+"""A graph with what is known about its nodes, and ways to split those nodes."""
+
+import dataclasses
+import hashlib
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse.csgraph
+from jaxtyping import Bool, Float32, Int32
+
+from graphflow.graph import Graph
+from graphflow.graph.arcs import Arcs
+
+
+class Splits(NamedTuple):
+    """One row per split. A node may be in none of the three masks."""
+
+    train: Bool[np.ndarray, "splits nodes"]
+    validation: Bool[np.ndarray, "splits nodes"]
+    test: Bool[np.ndarray, "splits nodes"]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """A graph for node classification. All but the graph stays on the host.
+
+    >>> graph = Graph.from_edges([0, 2, 3], [1, 3, 4])
+    >>> data = Dataset(graph, None, np.int32([0, 1, 0, -1, 1]), name="toy")
+    >>> data
+    Dataset('toy', Graph(5 nodes, 6 arcs, undirected), 2 classes)
+    >>> data.largest_component().node_ids
+    [2, 3, 4]
+    """
+
+    graph: Graph
+    features: Float32[np.ndarray, "nodes channels"] | None
+    labels: Int32[np.ndarray, " nodes"]
+    """Classes count from 0; an unlabelled node has -1."""
+    splits: dict[str, Splits] = dataclasses.field(default_factory=dict)
+    """Published splits, by the name of their protocol."""
+    name: str = ""
+    citation: str = ""
+
+    def __post_init__(self) -> None:
+        self.graph.check_nodes(self.labels, "labels")
+        if self.features is not None:
+            self.graph.check_nodes(self.features)
+
+    @property
+    def node_ids(self) -> Sequence[Hashable]:
+        """What each node is called in the source: by default, its position."""
+        ids = self.graph.node_ids
+        return range(self.graph.num_nodes) if ids is None else ids
+
+    @property
+    def num_classes(self) -> int:
+        return int(self.labels.max(initial=-1)) + 1
+
+    @property
+    def fingerprint(self) -> str:
+        """The SHA-256 of graph, features and labels, however they are stored."""
+        senders, receivers, weights, _, directed = self.graph.to_arcs()
+        digest = hashlib.sha256()
+        for values, dtype in [
+            (directed, "?"),
+            (senders, "<i4"),
+            (receivers, "<i4"),
+            (weights, "<f4"),
+            (() if self.features is None else self.features, "<f4"),
+            (self.labels, "<i4"),
+        ]:
+            array = np.ascontiguousarray(values, dtype)
+            digest.update(repr(array.shape).encode())
+            digest.update(array.data)
+        return digest.hexdigest()
+
+    def largest_component(self) -> "Dataset":
+        """The largest weakly connected component, its nodes in the same order."""
+        _, component = scipy.sparse.csgraph.connected_components(self.graph.to_scipy())
+        inside = component == np.bincount(component).argmax()
+        nodes, renumbered = np.flatnonzero(inside), np.cumsum(inside) - 1
+        senders, receivers, weights, _, directed = self.graph.to_arcs()
+        kept, ids = inside[senders], self.node_ids
+        ends = renumbered[senders[kept]], renumbered[receivers[kept]]
+        arcs = Arcs(*ends, weights[kept], len(nodes), directed)
+        return dataclasses.replace(
+            self,
+            graph=Graph.from_arcs(arcs, node_ids=[ids[k] for k in nodes.tolist()]),
+            features=None if self.features is None else self.features[nodes],
+            labels=self.labels[nodes],
+            splits={
+                protocol: Splits(*(mask[:, nodes] for mask in masks))
+                for protocol, masks in self.splits.items()
+            },
+        )
+
+    def __repr__(self) -> str:
+        facts = [repr(self.name), repr(self.graph), f"{self.num_classes} classes"]
+        if self.features is not None:
+            facts.append(f"{self.features.shape[1]} channels")
+        facts += [f"splits {list(self.splits)}"] * bool(self.splits)
+        return f"Dataset({', '.join(facts)})"
+
+
+def random_splits(
+    dataset: Dataset,
+    count: int,
+    seed: int = 0,
+    per_class: int = 20,
+    development: int = 1500,
+) -> Splits:
+    """Splits as in GRAND (Chamberlain et al. 2021), which uses the largest component.
+
+    Each draws `development` labelled nodes, trains on `per_class` of them from every
+    class and validates on the rest of them. All other labelled nodes are for testing.
+    Asking for more splits leaves the first ones unchanged.
+    """
+    require_whole(1, count=count, per_class=per_class, development=development)
+    labels, rng = dataset.labels, seeded(seed)
+    labelled = np.flatnonzero(labels >= 0)
+    classes = np.unique(labels[labelled])
+    if not per_class * len(classes) < development < len(labelled):
+        raise ValueError(
+            f"development={development} must be more than the {len(classes)} classes "
+            f"× {per_class} training nodes, to leave some for validation, and less "
+            f"than the {len(labelled)} labelled nodes, to leave some for testing."
+        )
+    train, validation, test = np.zeros((3, count, len(labels)), bool)
+    for split in range(count):
+        drawn, others = np.split(rng.permutation(labelled), [development])
+        for label in classes:
+            members = drawn[labels[drawn] == label]
+            if len(members) < per_class:
+                raise ValueError(
+                    f"Split {split} drew {len(members)} of the {sum(labels == label)} "
+                    f"nodes of class {label}, too few for per_class={per_class}. "
+                    "Lower per_class or raise development."
+                )
+            train[split, members[:per_class]] = True
+            validation[split, members[per_class:]] = True
+        test[split, others] = True
+    return Splits(train, validation, test)
+
+
+def seeded(seed: int) -> np.random.Generator:
+    require_whole(0, seed=seed)
+    return np.random.default_rng(int(seed))
+
+
+def require_whole(least: int, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "iu" or value < least:
+            raise ValueError(f"{name} must be an integer ≥ {least}, not {value!r}.")
