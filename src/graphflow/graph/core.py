@@ -168,12 +168,19 @@ class Graph:
 
     def with_weights(self, weights: Float[ArrayLike, " edges"]) -> "Graph":
         """The same graph with one new weight per row of `edges`; may be traced."""
-        weights = jnp.asarray(arc_lists.checked_weights(weights, *self.edges.T))
-        arcs = self._arc_of_edge()
-        per_arc = jnp.zeros(self.num_arcs, weights.dtype).at[arcs].set(weights)
+        if isinstance(self.senders, jax.core.Tracer):
+            weights = jnp.asarray(weights)
+        else:
+            weights = jnp.asarray(arc_lists.checked_weights(weights, *self.edges.T))
+        arcs, listed = self.pattern.entries_by_column, self._lists_edge(jnp)
+        row = jnp.where(listed, jnp.cumsum(listed) - 1, len(weights))
+        by_column = jnp.append(weights, 0)[row]
+        per_arc = jnp.zeros_like(by_column).at[arcs].set(by_column, unique_indices=True)
         if not self.directed:
-            # In a symmetric pattern, column order pairs each arc with its reverse.
-            per_arc = per_arc.at[self.pattern.entries_by_column[arcs]].set(weights)
+            # In a symmetric pattern, column order is row order with every arc reversed.
+            per_arc = jnp.where(listed, by_column, per_arc)
+        # Under jit a wrong length cannot raise, and must not pass unnoticed.
+        per_arc = jnp.where(listed.sum() == len(weights), per_arc, jnp.nan)
         return dataclasses.replace(self, weights=per_arc)
 
     def add_self_loops(self, weight: float = 1.0) -> "Graph":
@@ -279,12 +286,14 @@ class Graph:
         return range(sum(self.sizes)) if self.node_ids is None else self.node_ids
 
     def _arc_of_edge(self) -> Int[np.ndarray, " edges"]:
-        arcs = np.asarray(self.pattern.entries_by_column)
-        senders = np.asarray(self.senders)[arcs]
-        receivers = np.asarray(self.pattern.rows_by_column)
-        return arcs[
-            (self.directed | (senders <= receivers)) & (senders < sum(self.sizes))
-        ]
+        return np.asarray(self.pattern.entries_by_column)[self._lists_edge(np)]
+
+    def _lists_edge(self, xp: Any) -> Bool[Array, " arcs"]:
+        """Which arcs, taken in column order, are the rows of `edges`."""
+        senders = xp.asarray(self.senders)[xp.asarray(self.pattern.entries_by_column)]
+        receivers = xp.asarray(self.pattern.rows_by_column)
+        real = xp.asarray(self.graph_index)[senders] < self.num_graphs
+        return real & (self.directed | (senders <= receivers))
 
 
 # Node ids are left out: as static data they would recompile for every new graph.

@@ -114,5 +114,5 @@ def _require_separate(arcs: Arcs, sizes: Sequence[int]) -> None:
     graph_of = np.repeat(np.arange(len(sizes)), sizes)
     for k in np.flatnonzero(graph_of[arcs.senders] != graph_of[arcs.receivers])[:1]:
         raise ValueError(
-            f"Edge {arcs.senders[k]} -> {arcs.receivers[k]} joins two graphs of a batch."
+            f"Edge {arcs.senders[k]} -> {arcs.receivers[k]} spans two batched graphs."
         )

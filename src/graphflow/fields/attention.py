@@ -1,0 +1,54 @@
+"""Diffusion whose conductance is attention: GRAND and Beltrami flow."""
+
+import equinox as eqx
+import jax.numpy as jnp
+
+from graphflow import ops
+from graphflow.fields.base import Features, Scalar, as_leafy, coefficient
+from graphflow.fields.diffusion import Diffusion
+from graphflow.fields.scores import DistanceScore, DotProductScore, Score, attention
+from graphflow.graph import Graph
+
+
+class AttentionDiffusion(Diffusion):
+    """`ẋ = (P(x) - I) x`, where P is the edge softmax of a score (Chamberlain et al.,
+    GRAND, 2021).
+
+    A `frozen` P is computed once, from x0 (GRAND-l); otherwise at every call
+    (GRAND-nl). Normalised `over` incoming arcs, each channel stays within its initial
+    range; over outgoing arcs, its sum is conserved.
+    """
+
+    score: Score = eqx.field(default=DotProductScore(), converter=as_leafy)
+    frozen: bool = eqx.field(default=True, static=True)
+    over: ops.Side = eqx.field(default="incoming", static=True)
+
+    def __check_init__(self) -> None:
+        ops.require_choice("over", self.over, ops.Side)
+
+    def laplacian(self, x: Features, graph: Graph) -> ops.Laplacian:
+        total = ops.sum_incoming if self.over == "incoming" else ops.sum_outgoing
+        connected = total(graph, graph.weights) != 0
+        weights = attention(self.score, x, graph, self.over)
+        return ops.Laplacian(weights, connected.astype(weights.dtype))
+
+
+class Beltrami(AttentionDiffusion):
+    """`ż_i = Σ a(z_i, z_j)(z_j - z_i)` for `z = (α·positions, features)` (Chamberlain
+    et al., BLEND, 2021).
+
+    The state is the pair `(positions, features)`, and α is `position_scale`.
+    """
+
+    score: Score = eqx.field(default_factory=DistanceScore, converter=as_leafy)
+    frozen: bool = eqx.field(default=False, static=True)
+    position_scale: Scalar = eqx.field(default=1.0, converter=coefficient)
+
+    def laplacian(self, x: tuple[Features, Features], graph: Graph) -> ops.Laplacian:  # type: ignore[override]
+        positions, features = x
+        joint = jnp.column_stack([self.position_scale * positions, features])
+        return super().laplacian(joint, graph)
+
+    @property
+    def state_parts(self) -> tuple[str, ...]:
+        return ("positions", "features")

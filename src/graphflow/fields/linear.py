@@ -1,0 +1,115 @@
+"""Affine building blocks: graph convolution, channel mixing and a source.
+
+A `weight` W acts on channels: a number, a vector (its diagonal) or a matrix. With
+`symmetric=True` a matrix is replaced by (W + Wᵀ)/2, which gives the field an energy.
+"""
+
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from graphflow import ops
+from graphflow.fields.base import (
+    Energy,
+    Features,
+    FirstOrderField,
+    NodeField,
+    Scalar,
+    coefficient,
+)
+from graphflow.graph import Graph
+
+
+class _Linear(FirstOrderField):
+    weight: Float[Array, "*channels"] = eqx.field(default=1.0, converter=coefficient)
+    symmetric: bool = eqx.field(default=False, static=True, kw_only=True)
+
+    @property
+    def is_affine(self) -> bool:
+        return True
+
+    @property
+    def is_self_adjoint(self) -> bool:
+        return self.symmetric or self.weight.ndim < 2
+
+    @property
+    def energy(self) -> Energy:
+        if not self.is_self_adjoint:
+            raise AttributeError(f"An asymmetric {type(self).__name__} has no energy.")
+        return self._energy
+
+    def _energy(self, x: Features, graph: Graph, ctx: Any) -> Scalar:
+        return -graph.zero_padding(x * self(jnp.zeros(()), x, graph, ctx)).sum() / 2
+
+    def mix(self, x: Features) -> Features:
+        w = self.weight
+        if w.ndim and (x.ndim < 2 or set(w.shape) != {x.shape[-1]}):
+            raise ValueError(
+                f"A weight of shape {w.shape} does not fit features of shape {x.shape}."
+            )
+        if w.ndim < 2:
+            return x * w
+        return x @ ((w + w.T) / 2 if self.symmetric else w)
+
+
+class ChannelMixing(_Linear, NodeField):  # type: ignore[misc]
+    """`ẋ = x W`, at each node alone."""
+
+    def __call__(self, t: Scalar, x: Features, graph: Graph, ctx: None) -> Features:
+        return self.mix(x)
+
+    def potential(self, x: Features, ctx: None) -> Features:
+        return -x * self.mix(x) / 2
+
+
+class Convolution(_Linear):
+    """`ẋ = Ā x W`, with `Ā = D^-½ A D^-½` or another `normalization` of A.
+
+    On `graph.add_self_loops()` this is the GCN layer of Kipf and Welling (2017).
+    """
+
+    normalization: ops.Normalization = eqx.field(default="symmetric", static=True)
+
+    def setup(self, graph: Graph, x0: Features) -> Float[Array, " arcs"]:
+        return ops.normalized_weights(graph, self.normalization, x0.dtype)
+
+    def __call__(self, t: Scalar, x: Features, graph: Graph, ctx: Array) -> Features:
+        return self.mix(ops.propagate(graph, x, ctx))
+
+    @property
+    def is_self_adjoint(self) -> bool:
+        return super().is_self_adjoint and self.normalization != "random_walk"
+
+    def _energy(self, x: Features, graph: Graph, ctx: Array) -> Scalar:
+        graph.require_undirected("The energy of a convolution")
+        return super()._energy(x, graph, ctx)
+
+
+class Source(NodeField):
+    """`ẋ = x0`, or `ẋ = values`: a steady pull that keeps the input from fading.
+
+    With `stop_gradient`, no gradient flows back through it, as in the code of GRAND
+    and GRAFF.
+    """
+
+    values: Features | None = None
+    stop_gradient: bool = eqx.field(default=False, static=True)
+
+    def setup(self, graph: Graph, x0: Features) -> Features:
+        values = x0 if self.values is None else jnp.asarray(self.values, x0.dtype)
+        if values.shape != x0.shape:
+            raise ValueError(f"The source has shape {values.shape}, not {x0.shape}.")
+        return jax.lax.stop_gradient(values) if self.stop_gradient else values
+
+    def __call__(self, t: Scalar, x: Features, graph: Graph, ctx: Array) -> Features:
+        return ctx
+
+    def potential(self, x: Features, ctx: Features) -> Features:
+        return -x * ctx
+
+    @property
+    def is_affine(self) -> bool:
+        return True

@@ -1,0 +1,105 @@
+"""Moving values between nodes and arcs, without an arcs-by-channels array."""
+
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from graphflow.graph import Graph
+from graphflow.ops import primitives
+
+
+def as_float(x: ArrayLike) -> Float[Array, "..."]:
+    """`x` as a JAX array. Floats keep their precision, and integers become floats."""
+    x = jnp.asarray(x)
+    return x.astype(x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else float)
+
+
+def propagate(
+    graph: Graph,
+    x: Float[ArrayLike, "nodes *channels"],
+    weights: Float[ArrayLike, " arcs"] | None = None,
+    *,
+    reverse: bool = False,
+) -> Float[Array, "nodes *channels"]:
+    """`y_i = Σ w · x_j` over the arcs j -> i, or over the arcs i -> j if `reverse`.
+
+    `weights`, one per arc, replace the graph's own.
+
+    >>> propagate(Graph.from_edges([0], [1], directed=True), [3.0, 5.0]).tolist()
+    [0.0, 3.0]
+    """
+    x = as_float(x)
+    weights = per_arc(graph, graph.weights if weights is None else weights, "weights")
+    y = primitives.multiply(
+        graph.pattern, weights.astype(x.dtype), _matrix(graph, x), reverse
+    )
+    return y.reshape(x.shape)
+
+
+def edge_dot(
+    graph: Graph,
+    a: Float[ArrayLike, "nodes *channels"],
+    b: Float[ArrayLike, "nodes *channels"] | None = None,
+) -> Float[Array, " arcs"]:
+    """`a_i · b_j` for each arc j -> i. `b` defaults to `a`."""
+    return _pairwise(primitives.pair_dot, graph, a, b)
+
+
+def edge_squared_distance(
+    graph: Graph,
+    a: Float[ArrayLike, "nodes *channels"],
+    b: Float[ArrayLike, "nodes *channels"] | None = None,
+) -> Float[Array, " arcs"]:
+    """`‖a_i - b_j‖²` for each arc j -> i. `b` defaults to `a`."""
+    return _pairwise(primitives.pair_distance, graph, a, b)
+
+
+def sum_incoming(graph: Graph, values: Float[Array, " arcs"]) -> Float[Array, " nodes"]:
+    """For each node, the sum of `values` over the arcs that it receives."""
+    return propagate(graph, _ones(graph, values), values)
+
+
+def sum_outgoing(graph: Graph, values: Float[Array, " arcs"]) -> Float[Array, " nodes"]:
+    """For each node, the sum of `values` over the arcs that it sends."""
+    return propagate(graph, _ones(graph, values), values, reverse=True)
+
+
+def at_receivers(graph: Graph, values: Float[Array, " nodes"]) -> Float[Array, " arcs"]:
+    """`values[graph.receivers]`, with a faster gradient."""
+    return edge_dot(graph, values, _ones(graph, values))
+
+
+def at_senders(graph: Graph, values: Float[Array, " nodes"]) -> Float[Array, " arcs"]:
+    """`values[graph.senders]`, with a faster gradient."""
+    return edge_dot(graph, _ones(graph, values), values)
+
+
+def per_arc(graph: Graph, values: ArrayLike, name: str) -> Float[Array, " arcs"]:
+    values = as_float(values)
+    if values.shape != (graph.num_arcs,):
+        raise ValueError(
+            f"{name} has shape {values.shape}, but needs one value for each of the "
+            f"graph's {graph.num_arcs} arcs (an undirected edge has two)."
+        )
+    return values
+
+
+def _ones(graph: Graph, like: Array) -> Float[Array, " nodes"]:
+    return jnp.ones(graph.num_nodes, as_float(like).dtype)
+
+
+def _matrix(graph: Graph, x: Array) -> Float[Array, "nodes width"]:
+    graph.check_nodes(x)
+    return x.reshape(len(x), math.prod(x.shape[1:]))
+
+
+def _pairwise(
+    product: Callable[..., Array], graph: Graph, a: ArrayLike, b: ArrayLike | None
+) -> Float[Array, " arcs"]:
+    a, b = as_float(a), as_float(a if b is None else b)
+    if a.shape != b.shape:
+        raise ValueError(f"The two features differ in shape: {a.shape} and {b.shape}.")
+    dtype = jnp.result_type(a, b)
+    return product(graph.pattern, *(_matrix(graph, x).astype(dtype) for x in (a, b)))

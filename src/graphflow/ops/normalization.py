@@ -1,0 +1,104 @@
+"""Degrees, and arc weights normalised by them or by a softmax."""
+
+from typing import Literal, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, ArrayLike, Float
+
+from graphflow.graph import Graph
+from graphflow.ops.messages import (
+    at_receivers,
+    at_senders,
+    per_arc,
+    sum_incoming,
+    sum_outgoing,
+)
+
+Normalization = Literal["random_walk", "symmetric", "combinatorial"]
+Side = Literal["incoming", "outgoing"]
+
+
+def require_choice(name: str, value: object, choices: object) -> None:
+    """Raise unless `value` is among those of the `Literal` type `choices`."""
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {get_args(choices)}, not {value!r}.")
+
+
+def degree(graph: Graph, dtype: DTypeLike | None = None) -> Float[Array, " nodes"]:
+    """The total weight of the arcs that each node receives."""
+    return sum_incoming(graph, jnp.asarray(graph.weights, dtype))
+
+
+def inverse_sqrt_degree(
+    graph: Graph, dtype: DTypeLike | None = None
+) -> Float[Array, " nodes"]:
+    """`degree^-½`, or 0 at an isolated node."""
+    total = sum_incoming(graph, _nonnegative_weights(graph, dtype))
+    return jnp.where(total == 0, 0, jax.lax.rsqrt(_nonzero(total)))
+
+
+def normalized_weights(
+    graph: Graph,
+    normalization: Normalization = "random_walk",
+    dtype: DTypeLike | None = None,
+) -> Float[Array, " arcs"]:
+    """The entries of D⁻¹A, of D^-½ A D^-½, or ("combinatorial") of A itself."""
+    require_choice("normalization", normalization, Normalization)
+    if normalization == "combinatorial":
+        return jnp.asarray(graph.weights, dtype)
+    weights = _nonnegative_weights(graph, dtype)
+    if normalization == "random_walk":
+        return _share(graph, weights, "incoming")
+    graph.require_undirected("Symmetric normalisation")
+    scale = inverse_sqrt_degree(graph, dtype)
+    return weights * at_receivers(graph, scale) * at_senders(graph, scale)
+
+
+def edge_softmax(
+    graph: Graph, scores: Float[ArrayLike, " arcs"], over: Side = "incoming"
+) -> Float[Array, " arcs"]:
+    """`w · exp(score)`, scaled to sum to 1 over each node's incoming or outgoing arcs.
+
+    Equal scores give the random walk's weights. Padding arcs get 0.
+    """
+    require_choice("over", over, Side)
+    scores = per_arc(graph, scores, "scores")
+    weights = _nonnegative_weights(graph, scores.dtype)
+    scores = jnp.where(weights == 0, -jnp.inf, scores)
+    node = graph.receivers if over == "incoming" else graph.senders
+    top = jax.ops.segment_max(
+        jax.lax.stop_gradient(scores),
+        node,
+        graph.num_nodes,
+        indices_are_sorted=over == "incoming",
+    )
+    top = jnp.where(top == -jnp.inf, 0, top)
+    return _share(graph, weights * jnp.exp(scores - top[node]), over)
+
+
+def _share(graph: Graph, values: Array, over: Side) -> Array:
+    """Each arc's share of its node's total."""
+    if over == "incoming":
+        return values / at_receivers(graph, _nonzero(sum_incoming(graph, values)))
+    return values / at_senders(graph, _nonzero(sum_outgoing(graph, values)))
+
+
+def _nonzero(x: Array) -> Array:
+    return jnp.where(x == 0, 1, x)
+
+
+def _nonnegative_weights(graph: Graph, dtype: DTypeLike | None) -> Array:
+    """The weights. A negative one raises or, being traced, becomes NaN."""
+    if not isinstance(graph.weights, jax.core.Tracer):
+        weights = np.asarray(graph.weights)
+        for k in np.flatnonzero(weights < 0)[:1]:
+            ends = (np.asarray(end)[k] for end in (graph.senders, graph.receivers))
+            raise ValueError(
+                "Edge {} -> {} has weight {:g}, and negative weights cannot be "
+                "normalised. The combinatorial Laplacian takes them, and ACMP's beta "
+                "makes edges repel.".format(*ends, weights[k])
+            )
+    return jnp.where(graph.weights < 0, jnp.nan, jnp.asarray(graph.weights, dtype))

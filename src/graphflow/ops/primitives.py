@@ -1,0 +1,237 @@
+"""Sparse-times-dense and per-entry products as JAX primitives.
+
+Each is the other's transpose, so derivatives of every order stay within the two.
+Their operands are a `Pattern`'s six arrays and two more. All carry one leading
+batch axis, of length one where the batch shares them, which is what `vmap` extends.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array, Float
+
+from graphflow.graph import Pattern
+
+KERNEL_DTYPES = ("float32", "float64")
+
+_multiply_p = Primitive("graphflow_multiply")
+_pairwise_p = Primitive("graphflow_pairwise")
+
+
+@functools.partial(jax.jit, static_argnames="transpose", inline=True)
+def multiply(
+    pattern: Pattern,
+    values: Float[Array, " entries"],
+    x: Float[Array, "columns width"],
+    transpose: bool = False,
+) -> Float[Array, "rows width"]:
+    """`A @ x`, or `A.T @ x`, where A has `values` at `pattern`."""
+    return _bind(_multiply_p, pattern, values, x, transpose=transpose)
+
+
+@functools.partial(jax.jit, inline=True)
+def pair_dot(
+    pattern: Pattern, a: Float[Array, "rows width"], b: Float[Array, "columns width"]
+) -> Float[Array, " entries"]:
+    """`a[i] · b[j]` for each entry (i, j)."""
+    return _bind(_pairwise_p, pattern, a, b, distance=False)
+
+
+@functools.partial(jax.jit, inline=True)
+def pair_distance(
+    pattern: Pattern, a: Float[Array, "rows width"], b: Float[Array, "columns width"]
+) -> Float[Array, " entries"]:
+    """`‖a[i] - b[j]‖²` for each entry (i, j), accurate even for close rows."""
+    return _bind(_pairwise_p, pattern, a, b, distance=True)
+
+
+def _bind(
+    primitive: Primitive, pattern: Pattern, *data: Array, **params: bool
+) -> Array:
+    return primitive.bind(*(x[None] for x in (*pattern, *data)), **params)[0]
+
+
+# Shapes. The kernels do not check bounds, so these rules must.
+
+
+def _result(operands: Sequence[Any], expected: Sequence[tuple], shape: tuple) -> Any:
+    first, second = operands[-2:]
+    if [first.shape[1:], second.shape[1:]] != list(
+        expected
+    ) or first.dtype != second.dtype:
+        raise TypeError(f"Expected one dtype and shapes {expected}: {first}, {second}.")
+    (lanes,) = jnp.broadcast_shapes(*(x.shape[:1] for x in operands))
+    return jax.core.ShapedArray((lanes, *shape), second.dtype)
+
+
+@_multiply_p.def_abstract_eval
+def _multiply_shape(*operands: Any, transpose: bool) -> Any:
+    pattern, width = Pattern(*operands[:-2]), operands[-1].shape[-1]
+    rows, columns = pattern.matrix_shape[:: -1 if transpose else 1]
+    return _result(operands, [pattern.rows.shape[1:], (columns, width)], (rows, width))
+
+
+@_pairwise_p.def_abstract_eval
+def _pairwise_shape(*operands: Any, distance: bool) -> Any:
+    pattern, width = Pattern(*operands[:-2]), operands[-1].shape[-1]
+    expected = [(length, width) for length in pattern.matrix_shape]
+    return _result(operands, expected, pattern.rows.shape[1:])
+
+
+# Derivatives.
+
+
+def _nonzero_sum(*terms: tuple[Any, Callable[[Array], Array]]) -> Array:
+    """Σ f(tangent) over the tangents that are not known to be zero."""
+    parts = [f(tangent) for tangent, f in terms if not isinstance(tangent, ad.Zero)]
+    return functools.reduce(operator.add, parts)
+
+
+def _bilinear_jvp(
+    primitive: Primitive, primals: Any, tangents: Any, **params: bool
+) -> Any:
+    *pattern, a, b = primals
+    product = functools.partial(primitive.bind, *pattern, **params)
+    return product(a, b), _nonzero_sum(
+        (tangents[-2], lambda da: product(da, b)),
+        (tangents[-1], lambda db: product(a, db)),
+    )
+
+
+def _pairwise_jvp(primals: Any, tangents: Any, *, distance: bool) -> Any:
+    if not distance:
+        return _bilinear_jvp(_pairwise_p, primals, tangents, distance=False)
+    *pattern, a, b = primals
+    dot = functools.partial(_pairwise_p.bind, *pattern, distance=False)
+    row_dot = lambda u, v: (u * v).sum(-1, keepdims=True)
+    one_a, one_b = jnp.ones_like(a[..., :1]), jnp.ones_like(b[..., :1])
+    return _pairwise_p.bind(*primals, distance=True), 2 * _nonzero_sum(
+        (tangents[-2], lambda da: dot(row_dot(a, da), one_b) - dot(da, b)),
+        (tangents[-1], lambda db: dot(one_a, row_dot(b, db)) - dot(a, db)),
+    )
+
+
+def _multiply_transpose(cotangent: Any, *operands: Any, transpose: bool) -> Any:
+    *pattern, values, x = operands
+    cotangent = ad.instantiate_zeros(cotangent)
+    if ad.is_undefined_primal(x):
+        back = _multiply_p.bind(*pattern, values, cotangent, transpose=not transpose)
+    else:
+        pair = (x, cotangent) if transpose else (cotangent, x)
+        back = _pairwise_p.bind(*pattern, *pair, distance=False)
+    return _to_linear_operand(back, operands)
+
+
+def _pairwise_transpose(cotangent: Any, *operands: Any, distance: bool) -> Any:
+    *pattern, a, b = operands
+    known, transpose = (b, False) if ad.is_undefined_primal(a) else (a, True)
+    cotangent = ad.instantiate_zeros(cotangent)
+    back = _multiply_p.bind(*pattern, cotangent, known, transpose=transpose)
+    return _to_linear_operand(back, operands)
+
+
+def _to_linear_operand(cotangent: Array, operands: Sequence[Any]) -> list[Array | None]:
+    (linear,) = filter(ad.is_undefined_primal, operands)
+    if linear.aval.shape != cotangent.shape:
+        cotangent = cotangent.sum(0, keepdims=True)
+    return [cotangent if x is linear else None for x in operands]
+
+
+# Batching.
+
+
+def _batch(primitive: Primitive, operands: Any, axes: Any, **params: bool) -> Any:
+    """Fold the mapped axis into the batch axis, leaving shared operands uncopied."""
+    operands = [
+        x[None] if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in zip(operands, axes, strict=True)
+    ]
+    outer, inner = jnp.broadcast_shapes(*(x.shape[:2] for x in operands))
+
+    def fold(x: Array) -> Array:
+        if x.shape[:2] == (1, 1):
+            return x[0]
+        return jax.lax.collapse(jnp.broadcast_to(x, (outer, inner, *x.shape[2:])), 0, 2)
+
+    result = primitive.bind(*map(fold, operands), **params)
+    return result.reshape(outer, inner, *result.shape[1:]), 0
+
+
+# Lowerings: gathers and segment sums anywhere, Numba kernels on a CPU.
+
+
+def _multiply_portable(
+    pattern: Pattern, values: Array, x: Array, transpose: bool
+) -> Array:
+    rows, columns = pattern.rows, pattern.columns
+    if transpose:
+        rows, columns = columns, rows
+    messages = values[:, None] * x[columns]
+    count = pattern.matrix_shape[transpose]
+    return jax.ops.segment_sum(messages, rows, count, indices_are_sorted=not transpose)
+
+
+def _pairwise_portable(pattern: Pattern, a: Array, b: Array, distance: bool) -> Array:
+    a, b = a[pattern.rows], b[pattern.columns]
+    return (jnp.square(a - b) if distance else a * b).sum(-1)
+
+
+def _multiply_on_cpu(
+    result: Any, pattern: Pattern, values: Array, x: Array, transpose: bool
+) -> Array:
+    from graphflow.ops.cpu import kernels  # Numba is slow to import.
+
+    index = (
+        (pattern.column_offsets, pattern.rows_by_column)
+        if transpose
+        else (pattern.row_offsets, pattern.columns)
+    )
+    name = kernels.custom_call(kernels.multiply, x.dtype, x.shape[-1], transpose)
+    return jax.ffi.ffi_call(name, result)(*index, pattern.entries_by_column, values, x)
+
+
+def _pairwise_on_cpu(
+    result: Any, pattern: Pattern, a: Array, b: Array, distance: bool
+) -> Array:
+    from graphflow.ops.cpu import kernels
+
+    name = kernels.custom_call(kernels.pairwise, b.dtype, b.shape[-1], distance)
+    return jax.ffi.ffi_call(name, result)(pattern.row_offsets, pattern.columns, a, b)
+
+
+def _register(primitive: Primitive, portable: Callable, on_cpu: Callable) -> None:
+    def anywhere(*operands: Array, **params: bool) -> Array:
+        (lanes,) = jnp.broadcast_shapes(*(x.shape[:1] for x in operands))
+        axes = [0 if len(x) == lanes else None for x in operands]
+        operands = tuple(x if len(x) == lanes else x[0] for x in operands)
+        lane = lambda *xs: portable(Pattern(*xs[:-2]), *xs[-2:], **params)
+        return jax.vmap(lane, axes)(*operands)
+
+    def cpu(*operands: Array, **params: bool) -> Array:
+        dense = operands[-1]
+        if dense.dtype.name not in KERNEL_DTYPES or not all(x.size for x in operands):
+            return anywhere(*operands, **params)
+        result, _ = primitive.abstract_eval(*map(jax.typeof, operands), **params)
+        return on_cpu(result, Pattern(*operands[:-2]), *operands[-2:], **params)
+
+    flags = ("transpose",) if primitive is _multiply_p else ("distance",)
+    primitive.def_impl(jax.jit(primitive.bind, static_argnames=flags))
+    batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
+    mlir.register_lowering(primitive, mlir.lower_fun(anywhere, multiple_results=False))
+    mlir.register_lowering(
+        primitive, mlir.lower_fun(cpu, multiple_results=False), "cpu"
+    )
+
+
+_register(_multiply_p, _multiply_portable, _multiply_on_cpu)
+_register(_pairwise_p, _pairwise_portable, _pairwise_on_cpu)
+ad.primitive_jvps[_multiply_p] = functools.partial(_bilinear_jvp, _multiply_p)
+ad.primitive_jvps[_pairwise_p] = _pairwise_jvp
+ad.primitive_transposes[_multiply_p] = _multiply_transpose
+ad.primitive_transposes[_pairwise_p] = _pairwise_transpose

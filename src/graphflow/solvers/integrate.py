@@ -1,0 +1,247 @@
+"""The one front door: `solve`, on `diffrax.diffeqsolve`."""
+
+import operator
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import diffrax
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from diffrax import RESULTS
+from jaxtyping import Array, ArrayLike, Float
+
+from graphflow.fields.base import Field, Scalar, State
+from graphflow.graph import Graph
+from graphflow.solvers import control, inputs
+from graphflow.solvers.observers import Observers
+from graphflow.solvers.runge_kutta import Unrolled
+from graphflow.solvers.solution import Solution, SolveError, Status
+
+DEFAULT_INTERVALS = 50
+DEFAULT_CHECKPOINTS = 16
+
+
+def solve(
+    field: Field,
+    graph: Graph,
+    x0: State,
+    t1: Float[ArrayLike, ""],
+    *,
+    ts: Float[ArrayLike, " times"] | Sequence[float] | None = None,
+    observe: Mapping[str, Callable[[State], Any]] | None = None,
+    solver: diffrax.AbstractSolver | None = None,
+    steps: int | None = None,
+    rtol: Float[ArrayLike, ""] = 1e-4,
+    atol: Float[ArrayLike, ""] = 1e-6,
+    max_steps: int = 16384,
+    checkpoints: int | None = None,
+    adjoint: diffrax.AbstractAdjoint | None = None,
+) -> Solution:
+    """Integrate `dx/dt = field(t, x, graph, ctx)` from `x0` at time 0 to `t1`.
+
+    Args:
+        ts: When to observe. Defaults to every fixed step, or to 51 even times.
+        observe: Functions of the state, by name. Only their values are stored. With
+            `ts` alone, the states are stored as `observed["state"]`.
+        solver: Any diffrax solver. Defaults to Tsitouras' 5(4) method, unrolled.
+        steps: Take exactly this many equal steps instead of adapting.
+        rtol, atol: The error allowed per adaptive step is `atol + rtol · |x|`.
+        max_steps: Adaptive steps after which to give up.
+        checkpoints: States kept for the gradient; fewer means more recomputation.
+        adjoint: Any diffrax adjoint, such as `ForwardMode()` for `jax.jvp`.
+
+    Raises:
+        SolveError: If the state diverges or the steps run out. Under `jit` or `vmap`,
+            that solve has `ok == False` and NaN outputs and gradients instead.
+
+    >>> import graphflow as gf
+    >>> sol = solve(gf.fields.Heat(), Graph.from_edges([0], [1], 3), [1, 0, 5], t1=1)
+    >>> [round(value, 3) for value in sol.state.tolist()]
+    [0.568, 0.432, 5.0]
+    """
+    x0 = inputs.checked_state(field, graph, x0)
+    dtype = jax.tree.leaves(x0)[0].dtype
+    steps = None if steps is None else operator.index(steps)
+    t1, rtol, atol = (
+        inputs.as_time(value, dtype, name, ndim=0)
+        for name, value in {"t1": t1, "rtol": rtol, "atol": atol}.items()
+    )
+    ts = None if ts is None else inputs.as_time(ts, dtype, "ts", ndim=1)
+    inputs.check_numbers(
+        t1,
+        ts,
+        steps=steps,
+        rtol=rtol,
+        atol=atol,
+        max_steps=max_steps,
+        checkpoints=checkpoints,
+    )
+    solver = Unrolled() if solver is None else solver
+    inputs.check_solver(solver, steps, x0)
+    if adjoint is None:
+        checkpoints = checkpoints or min(steps or max_steps, DEFAULT_CHECKPOINTS)
+        adjoint = diffrax.RecursiveCheckpointAdjoint(checkpoints)
+    elif checkpoints is not None:
+        raise ValueError("checkpoints belongs to the default adjoint: pass only one.")
+    if ts is not None and not observe:
+        observe = {"state": lambda x: x}
+    observers = Observers(observe, x0) if observe else None
+
+    field = inputs.cast(field, dtype)
+    sol = _solve(
+        field,
+        graph,
+        x0,
+        t1,
+        ts,
+        observers,
+        solver,
+        steps,
+        rtol,
+        atol,
+        max_steps,
+        adjoint,
+    )
+    if not isinstance(sol.ok, jax.core.Tracer) and not sol.ok:
+        inputs.diagnose(field, graph, x0)
+        raise SolveError(
+            Status(int(sol.stats["status"])), float(sol.stats["t_reached"])
+        )
+    return sol
+
+
+@eqx.filter_jit
+def _solve(
+    field: Field,
+    graph: Graph,
+    x0: State,
+    t1: Scalar,
+    ts: Float[Array, " times"] | None,
+    observers: Observers | None,
+    solver: diffrax.AbstractSolver,
+    steps: int | None,
+    rtol: Scalar,
+    atol: Scalar,
+    max_steps: int,
+    adjoint: diffrax.AbstractAdjoint,
+) -> Solution:
+    if observers is not None and ts is None:
+        ts = t1 * jnp.linspace(0, 1, (steps or DEFAULT_INTERVALS) + 1, dtype=t1.dtype)
+    # Bad times fail their own lane here; diffrax would abort every lane of a vmap.
+    valid = inputs.times_are_valid(t1, ts, jnp)
+    t1 = jnp.where(valid, t1, 0)
+    safe_ts = None if ts is None else jnp.where(valid & (ts <= t1), ts, t1)
+
+    x0 = jax.tree.map(graph.zero_padding, x0)
+    solver, controller = _stepping(solver, graph, steps, rtol, atol)
+    saveat, read = _saving(safe_ts, observers, adjoint)
+    raw = diffrax.diffeqsolve(
+        _terms(solver),
+        solver,
+        jnp.zeros_like(t1),
+        t1,
+        None,
+        x0,
+        args=(field, graph, field.setup(graph, x0)),
+        saveat=saveat,
+        stepsize_controller=controller,
+        adjoint=adjoint,
+        max_steps=steps or max_steps,
+        throw=False,
+    )
+    t_reached, state, observed = read(raw)
+
+    status = jnp.select(
+        [
+            ~valid,
+            (raw.result == RESULTS.nonfinite) | ~control.all_finite(state),
+            raw.result == RESULTS.max_steps_reached,
+            raw.result != RESULTS.successful,
+        ],
+        [
+            Status.INVALID_TIMES,
+            Status.DIVERGED,
+            Status.OUT_OF_STEPS,
+            Status.SOLVER_FAILED,
+        ],
+        Status.OK,
+    )
+    ok = status == Status.OK
+    # A product, because `where` would leave a failed solve a plausible zero gradient.
+    spoil = lambda x: x * jnp.where(ok, 1, jnp.nan).astype(x.dtype)
+    state, observed = jax.tree.map(spoil, (state, observed))
+    counts = ("num_steps", "num_accepted_steps", "num_rejected_steps")
+    stats = {name: jnp.asarray(raw.stats[name]) for name in counts}
+    stats |= {"status": status, "t_reached": jax.lax.stop_gradient(t_reached)}
+    return Solution(state, ts, observed, ok, stats)
+
+
+# Jitted so that the field is traced and differentiated once, not once per stage.
+@eqx.filter_jit
+def _rate(t: Scalar, x: State, args: tuple[Field, Graph, Any]) -> State:
+    field, graph, ctx = args
+    rate = field(t, x, graph, ctx)
+    given, expected = jax.tree.map(jnp.shape, (rate, x))
+    if given != expected:
+        raise ValueError(
+            f"The field returned shape {given} for a state of shape {expected}."
+        )
+    return jax.tree.map(lambda r, x: graph.zero_padding(r).astype(x.dtype), rate, x)
+
+
+def _no_rate(t: Scalar, x: State, args: Any) -> State:
+    return jax.tree.map(jnp.zeros_like, x)
+
+
+def _terms(solver: diffrax.AbstractSolver) -> Any:
+    """The field, in the form that the solver asks for."""
+    term = diffrax.ODETerm(_rate)
+    if typing.get_origin(solver.term_structure) is diffrax.MultiTerm:
+        return diffrax.MultiTerm(diffrax.ODETerm(_no_rate), term)  # IMEX: all implicit
+    return term
+
+
+def _stepping(
+    solver: diffrax.AbstractSolver,
+    graph: Graph,
+    steps: int | None,
+    rtol: Scalar,
+    atol: Scalar,
+) -> tuple[diffrax.AbstractSolver, diffrax.AbstractStepSizeController]:
+    if graph.padded:
+        # Padding has no error, so it dilutes the root mean square by just this factor.
+        dilution = jnp.sqrt(graph.node_mask.mean(dtype=rtol.dtype))
+        rtol, atol = dilution * rtol, dilution * atol
+    adaptive = control.Adaptive(rtol, atol)
+    if steps is None:
+        return solver, adaptive
+    if isinstance(solver, diffrax.AbstractImplicitSolver):
+        # With fixed steps, the root finder has no controller to take tolerances from.
+        tolerances = operator.attrgetter("rtol", "atol", "norm")
+        if not eqx.is_array_like(solver.root_finder.rtol):
+            where = lambda solver: tolerances(solver.root_finder)
+            solver = eqx.tree_at(where, solver, tolerances(adaptive))
+    return solver, control.EvenSteps(steps)
+
+
+def _saving(
+    ts: Array | None, observers: Observers | None, adjoint: diffrax.AbstractAdjoint
+) -> tuple[diffrax.SaveAt, Callable[[Any], tuple[Scalar, State, dict[str, Any]]]]:
+    """What diffrax should save, and how to read the last time, state and observations."""
+    last = lambda ys: jax.tree.map(lambda y: y[-1], ys)
+    if observers is None:
+        return diffrax.SaveAt(t1=True), lambda raw: (raw.ts[0], last(raw.ys), {})
+    if isinstance(adjoint, diffrax.BacksolveAdjoint):
+        # It restarts from each saved state, so it must store them.
+        def read(raw: Any) -> tuple[Scalar, State, dict[str, Any]]:
+            end = jnp.isfinite(raw.ts).sum() - 1
+            state = jax.tree.map(lambda y: y[end], raw.ys)
+            states = jax.tree.map(lambda y: y[:-1], raw.ys)
+            return raw.ts[end], state, jax.lax.map(observers, states)
+
+        return diffrax.SaveAt(ts=ts, t1=True), read
+    along = diffrax.SubSaveAt(ts=ts, fn=lambda t, x, args: observers(x))
+    saveat = diffrax.SaveAt(subs=(diffrax.SubSaveAt(t1=True), along))
+    return saveat, lambda raw: (raw.ts[0][0], last(raw.ys[0]), raw.ys[1])

@@ -1,0 +1,90 @@
+"""Observers as pytrees, so that what they capture is an argument and not a constant.
+
+People write `observe={"nc1": lambda x: nc1(x, labels)}` afresh for each solve. Keyed
+on the function, every solve would compile again, and a reused function would go on
+seeing the labels that it first saw. So observers are keyed on what they compute.
+"""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+
+from graphflow import ops
+from graphflow.fields.base import State
+
+
+@dataclasses.dataclass(frozen=True)
+class _Program:
+    fingerprint: Hashable
+    outputs: Any
+    jaxpr: Jaxpr = dataclasses.field(compare=False)
+
+
+class Observers(eqx.Module):
+    program: _Program = eqx.field(static=True)
+    captured: list[Any]
+
+    def __init__(
+        self, observe: Mapping[str, Callable[[State], Any]], like: State
+    ) -> None:
+        def evaluate(x: State) -> dict[str, Any]:
+            values = {name: observer(x) for name, observer in observe.items()}
+            return jax.tree.map(ops.as_float, values)
+
+        closed, shapes = jax.make_jaxpr(evaluate, return_shape=True)(like)
+        self.program = _Program(
+            _fingerprint(closed.jaxpr), jax.tree.structure(shapes), closed.jaxpr
+        )
+        self.captured = [jax.numpy.asarray(value) for value in closed.consts]
+
+    def __call__(self, x: State) -> dict[str, Any]:
+        values = jax.core.eval_jaxpr(
+            self.program.jaxpr, self.captured, *jax.tree.leaves(x)
+        )
+        return self.program.outputs.unflatten(values)
+
+
+def _fingerprint(jaxpr: Jaxpr) -> Hashable:
+    """Equal for two jaxprs only if they compute the same thing."""
+    numbers: dict[Any, int] = {}
+
+    def name(variable: Any) -> Hashable:
+        if isinstance(variable, Literal):
+            return variable.aval, np.asarray(variable.val).tobytes()
+        return variable.aval, numbers.setdefault(variable, len(numbers))
+
+    def names(variables: Any) -> Hashable:
+        return tuple(map(name, variables))
+
+    inputs = names([*jaxpr.constvars, *jaxpr.invars])
+    equations = tuple(
+        (eqn.primitive, names(eqn.invars), names(eqn.outvars), _parameters(eqn))
+        for eqn in jaxpr.eqns
+    )
+    return inputs, equations, names(jaxpr.outvars)
+
+
+def _parameters(eqn: Any) -> Hashable:
+    def describe(value: Any) -> Hashable:
+        if isinstance(value, tuple):
+            return tuple(map(describe, value))
+        # JAX caches the jaxpr of a jitted function, so its identity says enough.
+        is_inline = eqn.primitive.name != "jit" and isinstance(
+            value, ClosedJaxpr | Jaxpr
+        )
+        if is_inline and not getattr(value, "consts", None):
+            return _fingerprint(getattr(value, "jaxpr", value))
+        return value
+
+    # A custom derivative is a new object at each trace; its source line is not.
+    parameters = dict(eqn.params)
+    if "jvp_jaxpr_fun" in parameters:
+        parameters["jvp_jaxpr_fun"] = parameters[
+            "jvp_jaxpr_fun"
+        ].debug_info.func_src_info
+    return tuple((key, describe(value)) for key, value in parameters.items())

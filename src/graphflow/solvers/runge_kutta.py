@@ -1,0 +1,74 @@
+"""Explicit Runge–Kutta methods with their stages unrolled."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import diffrax
+import jax
+import jax.numpy as jnp
+
+from graphflow.fields.base import State
+
+
+def combine(coefficients: Sequence[Any], states: Sequence[State]) -> State:
+    """`Σ coefficient · state`, skipping the Python zeros of a tableau."""
+    pairs = zip(coefficients, states, strict=True)
+    scales, kept = zip(
+        *((c, s) for c, s in pairs if not isinstance(c, float) or c), strict=True
+    )
+    total = lambda *xs: functools.reduce(operator.add, map(operator.mul, scales, xs))
+    return jax.tree.map(total, *kept)
+
+
+class Unrolled(diffrax.AbstractAdaptiveSolver):
+    """One of diffrax's explicit Runge–Kutta methods, with the same steps and interpolant.
+
+    diffrax loops over a buffer of stages. Written out, they fuse with the field, and
+    their gradient is several times faster.
+    """
+
+    method: diffrax.AbstractERK = diffrax.Tsit5()
+    term_structure: ClassVar = diffrax.AbstractTerm
+
+    @property
+    def interpolation_cls(self) -> Any:  # type: ignore[override]
+        return self.method.interpolation_cls
+
+    def order(self, terms: Any) -> int | None:
+        return self.method.order(terms)
+
+    def func(self, terms: Any, t0: Any, y0: State, args: Any) -> State:
+        return terms.vf(t0, y0, args)
+
+    def init(self, terms: Any, t0: Any, t1: Any, y0: State, args: Any) -> State | None:
+        # Where a step's last stage is the next one's first, it is carried over.
+        return terms.vf(t0, y0, args) if self._tableau.fsal else None
+
+    def step(
+        self,
+        terms: Any,
+        t0: Any,
+        t1: Any,
+        y0: State,
+        args: Any,
+        solver_state: Any,
+        made_jump: Any,
+    ) -> tuple:
+        tableau, h = self._tableau, terms.contr(t0, t1)
+        rates = [solver_state if tableau.fsal else terms.vf(t0, y0, args)]
+        advance = lambda row: combine([1.0, h], [y0, combine(row.tolist(), rates)])
+        for row, c in zip(tableau.a_lower, tableau.c.tolist(), strict=True):
+            y = advance(row)
+            rates.append(terms.vf(t1 if c == 1 else t0 + c * (t1 - t0), y, args))
+        y1 = y if tableau.fsal else advance(tableau.b_sol)
+        error = combine([h], [combine(tableau.b_error.tolist(), rates)])
+        increments = jax.tree.map(lambda *stages: h * jnp.stack(stages), *rates)
+        dense = {"y0": y0, "y1": y1, "k": increments}
+        carried = rates[-1] if tableau.fsal else None
+        return y1, error, dense, carried, diffrax.RESULTS.successful
+
+    @property
+    def _tableau(self) -> diffrax.ButcherTableau:
+        return self.method.tableau  # type: ignore[return-value]
