@@ -1,0 +1,120 @@
+"""What a linear classifier makes of the features: NC4 and the signal-to-noise ratio."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Real
+
+from graphflow.graph import Graph
+from graphflow.metrics.classes import Classes, labelled_features
+from graphflow.metrics.inputs import Features, Mask, checked_matrix, require_rows
+from graphflow.metrics.labels import Labels
+from graphflow.metrics.numerics import frobenius, matmul, ratio, root, scale_of
+
+Weights = Real[ArrayLike, "channels classes"] | Sequence[Sequence[float]]
+
+
+def nc4(
+    h: Features,
+    labels: Labels,
+    w: Weights,
+    bias: Real[ArrayLike, " classes"] | Sequence[float] | None = None,
+    *,
+    mask: Mask | None = None,
+    num_classes: int | None = None,
+    graph: Graph | None = None,
+) -> Float[Array, "*graphs"]:
+    """The share of nodes whose argmax of hW + b is not their nearest class mean.
+
+    Both choose among the classes present. Column c of `w` must score class c: see
+    `match_classes`. The keywords are those of `nc1`.
+
+    >>> float(nc4([0, 2, 4, 6], [0, 0, 1, 1], [[0, 1]], bias=[0, -5]))
+    0.25
+    """
+    h, classes, w = classified_features(h, labels, w, mask, num_classes, graph)
+    if bias is not None:
+        bias = checked_matrix(bias, "bias").ravel()
+        require_rows(bias, classes.num_classes, "bias", "w.T")
+    return _nc4(h, classes, w, bias)
+
+
+def snr(
+    h: Features,
+    labels: Labels,
+    w: Weights,
+    *,
+    mask: Mask | None = None,
+    num_classes: int | None = None,
+    graph: Graph | None = None,
+) -> Float[Array, "*graphs"]:
+    """‖YUW‖ / ‖ZW‖: uncentred class means against residuals, as seen through W.
+
+    `w` may have any number of columns. The keywords are those of `nc1`.
+
+    >>> round(float(snr([2, 4, -4, -2], [0, 0, 1, 1], [[1]])), 5)
+    3.0
+    """
+    h, classes = labelled_features(h, labels, mask, num_classes, graph)
+    return _snr(h, classes, _checked_weights(w, h))
+
+
+def classified_features(
+    h: Features,
+    labels: Labels,
+    w: Weights,
+    mask: Mask | None,
+    num_classes: int | None,
+    graph: Graph | None,
+) -> tuple[Float[Array, "nodes channels"], Classes, Float[Array, "channels classes"]]:
+    """The checked arguments of a metric whose `w` has one column per class."""
+    h = checked_matrix(h, "h")
+    w = _checked_weights(w, h)
+    if num_classes not in (None, w.shape[1]):
+        raise ValueError(f"w has {w.shape[1]} columns, but num_classes={num_classes}.")
+    return *labelled_features(h, labels, mask, w.shape[1], graph), w
+
+
+def _checked_weights(
+    w: Weights, h: Float[Array, "nodes channels"]
+) -> Float[Array, "channels columns"]:
+    w = checked_matrix(w, "w")
+    if len(w) != h.shape[1]:
+        raise ValueError(
+            f"w has shape {w.shape}, but needs a row for each of h's {h.shape[1]} "
+            "channels."
+        )
+    return w
+
+
+@jax.jit
+def _nc4(h: Array, classes: Classes, w: Array, bias: Array | None) -> Array:
+    _, means, residuals = classes.split(h)
+    scale = scale_of(means)
+    centred = (residuals + classes.of_class(means)) / classes.of_graph(scale[..., 0])
+    means = means / scale
+    # -‖h − μ‖² / 2, less a term that all classes share.
+    nearness = classes.transform(centred, means.mT)
+    nearness -= classes.of_graph(jnp.square(means).sum(-1)) / 2
+    scores = matmul(h, w) + (0 if bias is None else bias)
+
+    present = classes.of_graph(classes.present)
+    both = jnp.where(present, jnp.stack([scores, nearness]), -jnp.inf)
+    chosen, nearest = both.argmax(-1)
+    differs = (chosen != nearest).astype(h.dtype)
+    share = classes.mean_per_graph(
+        jnp.where(jnp.isnan(both).any((0, 2)), jnp.nan, differs)
+    )
+    # With Σ_B = 0 no mean is the nearest.
+    return jnp.where(means.any((-2, -1)), share, jnp.nan)
+
+
+@jax.jit
+def _snr(h: Array, classes: Classes, w: Array) -> Array:
+    means, _, residuals = classes.split(h)
+    signal = matmul(means, w) * jnp.sqrt(classes.sizes.astype(h.dtype))[..., None]
+    scale = scale_of(signal)
+    noise = matmul(residuals, w) / classes.of_graph(scale[..., 0])
+    noise_power = classes.sum_per_graph(jnp.square(noise).sum(-1))
+    return ratio(frobenius(signal / scale), root(noise_power))

@@ -1,0 +1,108 @@
+"""How well predictions recover the classes, whatever they call them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, Real
+
+from graphflow.graph import Graph
+from graphflow.metrics.classes import Classes
+from graphflow.metrics.inputs import Mask, as_array, checked_matrix, require_rows
+from graphflow.metrics.labels import UNLABELLED, Labels
+from graphflow.metrics.numerics import ratio
+
+Predictions = Labels | Real[ArrayLike, "nodes columns"] | Sequence[Sequence[float]]
+
+
+def overlap(
+    predicted: Predictions,
+    labels: Labels,
+    *,
+    mask: Mask | None = None,
+    num_classes: int | None = None,
+    graph: Graph | None = None,
+) -> Float[Array, "*graphs"]:
+    """(accuracy − 1/C) / (1 − 1/C), under the best renaming of predicted classes.
+
+    `predicted` is a class per node, or a row of scores per node, whose argmax is
+    taken. NaN scores or a prediction of -1 give NaN. The keywords are those of `nc1`.
+
+    >>> float(overlap([1, 1, 0, 0], [0, 0, 1, 1]))
+    1.0
+    >>> float(overlap([1, 1, 1, 0], [0, 0, 1, 1]))
+    0.5
+    """
+    return _matched(*_checked(predicted, labels, mask, num_classes, graph))[0]
+
+
+def match_classes(
+    predicted: Predictions,
+    labels: Labels,
+    *,
+    mask: Mask | None = None,
+    num_classes: int | None = None,
+    graph: Graph | None = None,
+) -> Int[Array, "*graphs classes"]:
+    """The predicted class that `overlap` pairs with each class; -1 where it is NaN.
+
+    `w[:, match_classes(h @ w, labels)]` orders a classifier's columns by class.
+
+    >>> match_classes([2, 0, 1], [0, 1, 2]).tolist()
+    [2, 0, 1]
+    """
+    return _matched(*_checked(predicted, labels, mask, num_classes, graph))[1]
+
+
+def _checked(
+    predicted: Any,
+    labels: Labels,
+    mask: Mask | None,
+    num_classes: int | None,
+    graph: Graph | None,
+) -> tuple[Array | Classes, Classes]:
+    predicted, classes = (
+        as_array(predicted),
+        Classes.of(labels, mask, num_classes, graph),
+    )
+    if predicted.ndim:
+        require_rows(predicted, len(classes.labels), "predicted", "labels")
+    if predicted.ndim != 2:
+        return Classes.of(predicted, mask, None, graph, "predicted"), classes
+    if predicted.shape[1] == 1:
+        raise ValueError("predicted has one column: give classes, or a score for each.")
+    return checked_matrix(predicted, "predicted"), classes
+
+
+@jax.jit
+def _matched(
+    predicted: Float[Array, "nodes columns"] | Classes, classes: Classes
+) -> tuple[Float[Array, "*graphs"], Int[Array, "*graphs classes"]]:
+    if isinstance(predicted, Classes):
+        chosen, columns = predicted.labels, predicted.num_classes
+        dtype = jnp.result_type(float)
+    else:
+        chosen = jnp.where(
+            jnp.isnan(predicted).any(-1), UNLABELLED, predicted.argmax(-1)
+        )
+        columns, dtype = predicted.shape[1], predicted.dtype
+    columns = max(columns, classes.num_classes)
+    votes = jax.nn.one_hot(chosen, columns, dtype=jnp.int32)
+    confusion = classes.sum_per_class(jnp.where(classes.strays[:, None], 0, votes))
+
+    match = jnp.vectorize(_best_columns, signature="(m,n)->(m)")(confusion)
+    correct = jnp.take_along_axis(confusion, match[..., None], -1).sum((-2, -1))
+    nodes, count = classes.sizes.sum(-1), classes.present.sum(-1).astype(dtype)
+    value = ratio(count * correct - nodes, (count - 1) * nodes)
+    # A label or prediction that is no class has cast no vote.
+    defined = (confusion.sum((-2, -1)) == nodes) & (count > 1)
+    return jnp.where(defined, value, jnp.nan), jnp.where(defined[..., None], match, -1)
+
+
+def _best_columns(counts: Int[Array, "rows columns"]) -> Int[Array, " rows"]:
+    """A different column for each row, with the largest total count."""
+    import optax  # Slow to import, and no other metric needs it.
+
+    rows, columns = optax.assignment.hungarian_algorithm(-counts.astype(float))
+    return jnp.zeros_like(columns).at[rows].set(columns)

@@ -1,0 +1,113 @@
+"""How much features vary along edges: Dirichlet energy and its scale-free form."""
+
+import functools
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from graphflow import ops
+from graphflow.graph import Graph
+from graphflow.metrics.inputs import Features, Mask, checked_mask, checked_matrix
+from graphflow.metrics.numerics import ratio, scale_of
+from graphflow.ops.normalization import require_choice
+
+Normalization = Literal["combinatorial", "symmetric", "per_node"]
+
+
+def dirichlet_energy(
+    graph: Graph,
+    x: Features,
+    *,
+    normalization: Normalization = "combinatorial",
+    mask: Mask | None = None,
+) -> Float[Array, "*graphs"]:
+    """The sum over edges of w ‖x_i − x_j‖², one value per graph of a batch.
+
+    - "combinatorial" counts each edge once: tr(Xᵀ(D − A)X) if undirected.
+    - "symmetric" does so with x_i / √d_i: tr(Xᵀ(I − D^-½ A D^-½)X).
+    - "per_node" is the mean over nodes of the sum over their incoming arcs.
+
+    `mask` keeps the edges with both ends in it; degrees stay those of the graph.
+
+    >>> path = Graph.from_edges([0, 1], [1, 2])
+    >>> float(dirichlet_energy(path, [0, 1, 3]))
+    5.0
+    >>> round(float(dirichlet_energy(path, [0, 1, 3], normalization="per_node")), 3)
+    3.333
+    """
+    return _energy(graph, *_checked(graph, x, normalization, mask))
+
+
+def rayleigh_quotient(
+    graph: Graph,
+    x: Features,
+    *,
+    normalization: Normalization = "combinatorial",
+    mask: Mask | None = None,
+) -> Float[Array, "*graphs"]:
+    """The Dirichlet energy of X / ‖X‖: shrinking leaves it alone, smoothing lowers it.
+
+    X is not centred. Its variance falls as fast as its energy when rows approach a
+    common value, so dividing by the variance would hide just that. X = 0 gives NaN.
+
+    >>> float(rayleigh_quotient(Graph.from_edges([0, 1], [1, 2]), [0, 1, 3]))
+    0.5
+    """
+    return _quotient(graph, *_checked(graph, x, normalization, mask))
+
+
+def _checked(
+    graph: Graph, x: Features, normalization: Normalization, mask: Mask | None
+) -> tuple[Array, Array | None, Array | None, bool]:
+    require_choice("normalization", normalization, Normalization)
+    x = checked_matrix(x, "x")
+    graph.check_nodes(x, "x")
+    # Outside of jit, so that the error for a negative weight can name its edge.
+    symmetric = normalization == "symmetric"
+    factors = ops.inverse_sqrt_degree(graph, x.dtype) if symmetric else None
+    return x, checked_mask(mask, len(x), "x"), factors, normalization == "per_node"
+
+
+@functools.partial(jax.jit, static_argnames="per_node")
+def _energy(
+    graph: Graph,
+    x: Float[Array, "nodes channels"],
+    mask: Bool[Array, " nodes"] | None,
+    factors: Float[Array, " nodes"] | None,
+    per_node: bool,
+) -> Float[Array, "*graphs"]:
+    x = _zero_uncounted(graph, x, mask)
+    x = x if factors is None else x * factors[:, None]
+    per_arc = graph.weights.astype(x.dtype) * ops.edge_squared_distance(graph, x)
+    if mask is not None:
+        per_arc = jnp.where(mask[graph.senders] & mask[graph.receivers], per_arc, 0)
+    total = graph.sum_per_graph(ops.sum_incoming(graph, per_arc))
+    if per_node:
+        counted = _zero_uncounted(graph, jnp.ones((len(x), 1), jnp.int32), mask)
+        return total / graph.sum_per_graph(counted[:, 0])
+    return total if graph.directed else total / 2
+
+
+@functools.partial(jax.jit, static_argnames="per_node")
+def _quotient(
+    graph: Graph,
+    x: Float[Array, "nodes channels"],
+    mask: Bool[Array, " nodes"] | None,
+    factors: Float[Array, " nodes"] | None,
+    per_node: bool,
+) -> Float[Array, "*graphs"]:
+    x = _zero_uncounted(graph, x, mask)
+    # Deep networks shrink features until their squares underflow.
+    index, segments = graph.graph_index, graph.num_graphs + 1
+    largest = jax.ops.segment_max(jnp.abs(x).max(-1), index, segments)
+    x = x / scale_of(largest[:, None], -1)[index]
+    squared_norm = graph.sum_per_graph(jnp.square(x).sum(-1))
+    return ratio(_energy(graph, x, mask, factors, per_node), squared_norm)
+
+
+def _zero_uncounted(
+    graph: Graph, x: Float[Array, "nodes channels"], mask: Bool[Array, " nodes"] | None
+) -> Float[Array, "nodes channels"]:
+    return graph.zero_padding(x if mask is None else jnp.where(mask[:, None], x, 0))
