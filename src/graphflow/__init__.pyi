@@ -1,5 +1,6 @@
 from . import data as data
 from . import fields as fields
+from . import graph as graph
 from . import metrics as metrics
 from . import ops as ops
 from . import plot as plot

@@ -192,7 +192,7 @@ def _multiply_on_cpu(
         if transpose
         else (pattern.row_offsets, pattern.columns)
     )
-    name = kernels.custom_call(kernels.multiply, x.dtype, x.shape[-1], transpose)
+    name = kernels.custom_call(kernels.matrix_product, x.dtype, x.shape[-1], transpose)
     return jax.ffi.ffi_call(name, result)(*index, pattern.entries_by_column, values, x)
 
 

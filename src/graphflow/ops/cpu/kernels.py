@@ -2,42 +2,72 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from graphflow.ops.cpu import runtime
 from graphflow.ops.cpu.abi import ADDRESS
 from graphflow.ops.cpu.memory import at
-from graphflow.ops.cpu.vectors import dot, load, multiply_add, splat, store, subtract
+from graphflow.ops.cpu.vectors import (
+    CACHE_LINE_BYTES,
+    add,
+    dot,
+    load,
+    multiply,
+    prefetch,
+    splat,
+    store,
+    subtract,
+)
 
-# Twelve 256-bit registers: a wider tile would spill its sums to memory.
-_TILE_BYTES = 384
+_REGISTER_BYTES = 32
+# Of sixteen registers, twelve can hold a row's sums; any more would spill to memory.
+_TILE_BYTES = 12 * _REGISTER_BYTES
+# Rows wider than a cache line are prefetched this many entries ahead.
+_LOOK_AHEAD = 12
 
 Kernel = Callable[[int, int, int], int]
 
 
-def multiply(real: type, width: int, permuted: bool) -> Kernel:
+def matrix_product(real: type, width: int, permuted: bool) -> Kernel:
     """`out[i] = Σ values[k] · x[columns[k]]` over the entries k of row i.
 
     With `permuted`, entry k has the value `values[order[k]]`.
     """
-    tiles = -(-width * np.dtype(real).itemsize // _TILE_BYTES)
-    tile = min(width, -(-width // (8 * tiles)) * 8)
+    size = np.dtype(real).itemsize
+    tiles, register = -(-width * size // _TILE_BYTES), _REGISTER_BYTES // size
+    tile = min(width, -(-width // (register * tiles)) * register)
+    wide = tile * size > CACHE_LINE_BYTES
 
     def kernel(address: int, first_row: int, stop_row: int) -> int:
         buffers = at(address, ADDRESS)
         offsets, columns = at(buffers[0], np.int32), at(buffers[1], np.int32)
         order, values = at(buffers[2], np.int32), at(buffers[3], real)
         x, out = at(buffers[4], real), at(buffers[5], real)
+        last = offsets[stop_row] - 1
+
+        def term(k: int, channel: int) -> Any:
+            value = splat(values[order[k] if permuted else k], tile)
+            return multiply(value, load(x, columns[k] * width + channel, tile))
+
         for row in range(first_row, stop_row):
             for t in range(tiles):
                 # The last tile overlaps the one before, rather than being shorter.
                 channel = width - tile if t == tiles - 1 else t * tile
-                total = splat(real(0), tile)
-                for k in range(offsets[row], offsets[row + 1]):
-                    value = splat(values[order[k] if permuted else k], tile)
-                    neighbour = load(x, columns[k] * width + channel, tile)
-                    total = multiply_add(value, neighbour, total)
+                total, k, stop = splat(real(0), tile), np.intp(offsets[row]), offsets[row + 1]
+                # A narrow sum would wait on itself at every entry, so it takes four.
+                while not wide and k + 4 <= stop:
+                    first = add(term(k, channel), term(k + 1, channel))
+                    second = add(term(k + 2, channel), term(k + 3, channel))
+                    total, k = add(total, add(first, second)), k + 4
+                while k < stop:
+                    if wide:
+                        ahead = min(k + _LOOK_AHEAD, last)
+                        prefetch(x, columns[ahead] * width + channel, tile)
+                        if permuted:
+                            prefetch(values, order[ahead], 1)
+                    total, k = add(term(k, channel), total), k + 1
                 store(out, row * width + channel, total)
         return 0
 
@@ -49,31 +79,32 @@ def pairwise(real: type, width: int, distance: bool) -> Kernel:
 
     With `distance`, `‖a[i] - b[columns[k]]‖²` instead.
     """
-    tile = min(width, 2 * _TILE_BYTES // 3 // np.dtype(real).itemsize)
+    size = np.dtype(real).itemsize
+    tile = min(width, _TILE_BYTES // size)
     tiles, rest = divmod(width, tile)
-    tail = max(rest, 1)
+    tail, wide = max(rest, 1), tile * size > CACHE_LINE_BYTES
 
     def kernel(address: int, first_row: int, stop_row: int) -> int:
         buffers = at(address, ADDRESS)
         offsets, columns = at(buffers[0], np.int32), at(buffers[1], np.int32)
         a, b, out = at(buffers[2], real), at(buffers[3], real), at(buffers[4], real)
-        for row in range(first_row, stop_row):
+        last = offsets[stop_row] - 1
+
+        def sweep(row: int, channel: int, lanes: int) -> None:
+            u = load(a, row * width + channel, lanes)
             for k in range(offsets[row], offsets[row + 1]):
-                i, j, total = row * width, columns[k] * width, real(0)
-                for t in range(tiles):
-                    u, v = load(a, i + t * tile, tile), load(b, j + t * tile, tile)
-                    total += (
-                        dot(subtract(u, v), subtract(u, v)) if distance else dot(u, v)
-                    )
-                if rest:
-                    p, q = (
-                        load(a, i + width - rest, tail),
-                        load(b, j + width - rest, tail),
-                    )
-                    total += (
-                        dot(subtract(p, q), subtract(p, q)) if distance else dot(p, q)
-                    )
-                out[k] = total
+                if wide:
+                    ahead = columns[min(k + _LOOK_AHEAD, last)]
+                    prefetch(b, ahead * width + channel, lanes)
+                v = load(b, columns[k] * width + channel, lanes)
+                part = dot(subtract(u, v), subtract(u, v)) if distance else dot(u, v)
+                out[k] = part if channel == 0 else out[k] + part
+
+        for row in range(first_row, stop_row):
+            for t in range(tiles):
+                sweep(row, t * tile, tile)
+            if rest:
+                sweep(row, width - rest, tail)
         return 0
 
     return kernel

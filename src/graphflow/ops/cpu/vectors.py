@@ -7,7 +7,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-_LANE_INDEX = ir.IntType(32)
+CACHE_LINE_BYTES = 64
+_INT32 = ir.IntType(32)
 
 
 class Vector(types.Type):
@@ -30,8 +31,8 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         empty = context.get_value_type(vector)(None)
-        first = builder.insert_element(empty, args[0], _LANE_INDEX(0))
-        lane_zero = ir.VectorType(_LANE_INDEX, vector.lanes)(None)
+        first = builder.insert_element(empty, args[0], _INT32(0))
+        lane_zero = ir.VectorType(_INT32, vector.lanes)(None)
         return builder.shuffle_vector(first, empty, lane_zero)
 
     return vector(value, lanes), emit
@@ -43,9 +44,19 @@ def load(_: Any, pointer: Any, start: Any, lanes: Any) -> Any:
     vector = Vector(pointer.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        kind = context.get_value_type(vector).as_pointer()
-        source = builder.bitcast(builder.gep(args[0], [args[1]]), kind)
-        return builder.load(source, align=4)
+        # A masked load fills a whole register at once; LLVM would load seven lanes in
+        # three pieces.
+        count = vector.lanes
+        rounded = min(1 << (count - 1).bit_length(), -(-count // 8) * 8)
+        kind = context.get_value_type(Vector(vector.dtype, rounded))
+        source = builder.bitcast(builder.gep(args[0], [args[1]]), kind.as_pointer())
+        if rounded == count:
+            return builder.load(source, align=4)
+        mask = ir.VectorType(ir.IntType(1), rounded)([k < count for k in range(rounded)])
+        name = f"llvm.masked.load.v{rounded}f{vector.dtype.bitwidth}.p0"
+        whole = _call(builder, name, kind, [source, _INT32(4), mask, kind(None)])
+        wanted = ir.VectorType(_INT32, count)(list(range(count)))
+        return builder.shuffle_vector(whole, whole, wanted)
 
     return vector(pointer, types.intp, lanes), emit
 
@@ -62,20 +73,15 @@ def store(_: Any, pointer: Any, start: Any, vector: Any) -> Any:
     return types.none(pointer, types.intp, vector), emit
 
 
-@intrinsic
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`, fused where the processor can."""
-
+def _lanewise(instruction: str) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        product = builder.fmul(args[0], args[1], flags=["contract"])
-        return builder.fadd(product, args[2], flags=["contract"])
+        # "contract" lets a product fuse with the sum that it feeds.
+        return getattr(builder, instruction)(*args, flags=["contract"])
 
-    return a(a, b, c), emit
+    return intrinsic(lambda _, a, b: (a(a, b), emit))
 
 
-@intrinsic
-def subtract(_: Any, a: Any, b: Any) -> Any:
-    return a(a, b), lambda context, builder, _, args: builder.fsub(*args)
+add, subtract, multiply = map(_lanewise, ("fadd", "fsub", "fmul"))
 
 
 @intrinsic
@@ -84,12 +90,29 @@ def dot(_: Any, a: Any, b: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         lane, any_order = args[0].type.element, ["reassoc", "contract", "nsz"]
-        total = cgutils.get_or_insert_function(
-            builder.module,
-            ir.FunctionType(lane, [lane, args[0].type]),
-            f"llvm.vector.reduce.fadd.v{a.lanes}f{a.dtype.bitwidth}",
-        )
+        name = f"llvm.vector.reduce.fadd.v{a.lanes}f{a.dtype.bitwidth}"
         product = builder.fmul(*args, flags=any_order)
-        return builder.call(total, [lane(0), product], fastmath=any_order)
+        return _call(builder, name, lane, [lane(0), product], any_order)
 
     return a.dtype(a, b), emit
+
+
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, pointer: Any, start: Any, lanes: Any) -> Any:
+    """Start bringing `pointer[start : start + lanes]` into the cache."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        first = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        size = lanes.literal_value * pointer.dtype.bitwidth // 8
+        read, keep, data = _INT32(0), _INT32(3), _INT32(1)
+        for offset in range(0, size, CACHE_LINE_BYTES):
+            line = builder.gep(first, [_INT32(offset)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, read, keep, data])
+
+    return types.none(pointer, types.intp, lanes), emit
+
+
+def _call(builder: Any, name: str, result: Any, args: list, flags: Any = ()) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, args, fastmath=flags)
