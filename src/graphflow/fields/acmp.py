@@ -20,6 +20,7 @@ from graphflow.fields.base import (
 )
 from graphflow.fields.diffusion import Diffusion, edge_energy
 from graphflow.fields.scores import Score, attention
+from graphflow.fields.spectrum import Disc
 from graphflow.graph import Graph
 
 Well = Literal["channel", "norm"]
@@ -73,6 +74,10 @@ class SignedDiffusion(Diffusion):
         else:
             a = attention(self.score, x, graph)
         return ops.Laplacian.from_weights(graph, a - self.beta * (graph.weights != 0))
+
+    def spectrum(self, graph: Graph, ctx: ops.Laplacian) -> Disc:
+        symmetric = hasattr(self, "energy") and not graph.directed
+        return super().spectrum(graph, ctx)._replace(real=symmetric)
 
     @property
     def energy(self) -> Energy:

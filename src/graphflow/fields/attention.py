@@ -7,6 +7,7 @@ from graphflow import ops
 from graphflow.fields.base import Features, Scalar, as_leafy, coefficient
 from graphflow.fields.diffusion import Diffusion
 from graphflow.fields.scores import DistanceScore, DotProductScore, Score, attention
+from graphflow.fields.spectrum import STOCHASTIC, Disc
 from graphflow.graph import Graph
 
 
@@ -31,6 +32,9 @@ class AttentionDiffusion(Diffusion):
         connected = total(graph, graph.weights) != 0
         weights = attention(self.score, x, graph, self.over)
         return ops.Laplacian(weights, connected.astype(weights.dtype))
+
+    def spectrum(self, graph: Graph, ctx: ops.Laplacian) -> Disc:
+        return STOCHASTIC
 
 
 class Beltrami(AttentionDiffusion):

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from graphflow import ops
+from graphflow.fields.spectrum import Disc
 from graphflow.graph import Graph
 
 Scalar = Float[Array, ""]
@@ -53,6 +54,12 @@ class Field(eqx.Module):
     def is_affine(self) -> bool:
         """Whether the field is `J x + b`, with J and b fixed during a solve."""
         return False
+
+    def spectrum(self, graph: Graph, ctx: Any) -> Disc:
+        """For an affine field, a disc around the eigenvalues of J."""
+        raise NotImplementedError(
+            f"{type(self).__name__} is affine but has no `spectrum(graph, ctx)`."
+        )
 
     @property
     def metric(self) -> Metric:
@@ -167,6 +174,13 @@ class Combination(Field):
     @property
     def is_affine(self) -> bool:
         return all(term.is_affine for term in self.terms)
+
+    def spectrum(self, graph: Graph, ctx: tuple) -> Disc:
+        discs = [
+            term.spectrum(graph, c) for term, c in zip(self.terms, ctx, strict=True)
+        ]
+        total = functools.reduce(Disc.plus, map(Disc.times, discs, self.coefficients))
+        return total._replace(real=total.real and self.metric != "other")
 
     @property
     def metric(self) -> Metric:

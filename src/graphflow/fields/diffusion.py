@@ -15,6 +15,7 @@ from graphflow.fields.base import (
     State,
     coefficient,
 )
+from graphflow.fields.spectrum import STOCHASTIC, Disc
 from graphflow.graph import Graph
 
 
@@ -39,6 +40,10 @@ class Diffusion(FirstOrderField):
     def is_affine(self) -> bool:
         return self.frozen
 
+    def spectrum(self, graph: Graph, ctx: ops.Laplacian) -> Disc:
+        """Gershgorin's discs, which assume nothing about the conductances."""
+        return Disc.around(-ctx.diagonal, ops.sum_incoming(graph, abs(ctx.weights)))
+
 
 class Heat(Diffusion):
     """`ẋ = (D⁻¹A - I) x`; or `(D^-½ A D^-½ - I) x` if "symmetric", `(A - D) x` if
@@ -60,6 +65,11 @@ class Heat(Diffusion):
         if self.normalization == "symmetric":
             x = ops.scale_rows(ops.inverse_sqrt_degree(graph, x.dtype), x)
         return edge_energy(graph, graph.weights, ops.edge_squared_distance(graph, x))
+
+    def spectrum(self, graph: Graph, ctx: ops.Laplacian) -> Disc:
+        normalized = self.normalization != "combinatorial"
+        disc = STOCHASTIC if normalized else super().spectrum(graph, ctx)
+        return disc._replace(real=not graph.directed)
 
     @property
     def metric(self) -> Metric:

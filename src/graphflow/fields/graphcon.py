@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from graphflow.fields.base import Features, Field, Scalar, as_leafy, coefficient
+from graphflow.fields.spectrum import Disc
 from graphflow.graph import Graph
 
 Phase = tuple[Features, Features]
@@ -42,6 +44,12 @@ class GraphCON(Field):
             pull = self.coupling(t, features, graph, ctx)
             force += pull if self.activation is None else self.activation(pull)
         return velocities, force
+
+    def spectrum(self, graph: Graph, ctx: Any) -> Disc:
+        stiffness = Disc.around(-self.gamma, 0.0)
+        if self.coupling is not None:
+            stiffness = stiffness.plus(self.coupling.spectrum(graph, ctx))
+        return Disc(0.0, jnp.maximum(1, stiffness.norm + abs(self.alpha).max()))
 
     @property
     def state_parts(self) -> tuple[str, ...]:

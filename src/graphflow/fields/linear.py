@@ -20,6 +20,7 @@ from graphflow.fields.base import (
     Scalar,
     coefficient,
 )
+from graphflow.fields.spectrum import Disc
 from graphflow.graph import Graph
 
 
@@ -43,6 +44,14 @@ class _Linear(FirstOrderField):
 
     def _energy(self, x: Features, graph: Graph, ctx: Any) -> Scalar:
         return -graph.zero_padding(x * self(jnp.zeros(()), x, graph, ctx)).sum() / 2
+
+    def spectrum(self, graph: Graph, ctx: Any) -> Disc:
+        w = jax.lax.stop_gradient(self.weight)
+        if w.ndim < 2:
+            return Disc.around(w, 0.0, real=True)
+        if self.symmetric:
+            return Disc.around(jnp.linalg.eigvalsh(w), 0.0, real=True)
+        return Disc(0.0, jnp.linalg.norm(w, 2))
 
     def mix(self, x: Features) -> Features:
         w = self.weight
@@ -79,6 +88,12 @@ class Convolution(_Linear):
     def __call__(self, t: Scalar, x: Features, graph: Graph, ctx: Array) -> Features:
         return self.mix(ops.propagate(graph, x, ctx))
 
+    def spectrum(self, graph: Graph, ctx: Array) -> Disc:
+        norm = super().spectrum(graph, ctx).norm
+        if self.normalization == "combinatorial":
+            norm *= ops.sum_incoming(graph, abs(ctx)).max()
+        return Disc(0.0, norm, self.is_self_adjoint and not graph.directed)
+
     @property
     def is_self_adjoint(self) -> bool:
         return super().is_self_adjoint and self.normalization != "random_walk"
@@ -109,6 +124,9 @@ class Source(NodeField):
 
     def potential(self, x: Features, ctx: Features) -> Features:
         return -x * ctx
+
+    def spectrum(self, graph: Graph, ctx: Features) -> Disc:
+        return Disc(0.0, 0.0, real=True)
 
     @property
     def is_affine(self) -> bool:

@@ -1,5 +1,6 @@
 """Step-size controllers that stop as soon as the state diverges."""
 
+from collections.abc import Callable
 from typing import Any
 
 import diffrax
@@ -7,17 +8,35 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from diffrax import RESULTS
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Int
 
-from graphflow.fields.base import State
+from graphflow.fields.base import Scalar, State
+
+_SAFETY, _MOST_SHRINK, _MOST_GROWTH = 0.9, 0.2, 10.0
 
 
 def all_finite(state: State) -> Bool[Array, ""]:
     return jnp.stack([jnp.isfinite(x).all() for x in jax.tree.leaves(state)]).all()
 
 
-class Adaptive(diffrax.PIDController):
-    """diffrax's controller, failing once a step is too short to advance the time."""
+def _root_mean_square(state: State) -> Scalar:
+    leaves = jax.tree.leaves(jax.lax.stop_gradient(state))
+    return jnp.sqrt(sum((x * x).sum() for x in leaves) / sum(x.size for x in leaves))
+
+
+class Adaptive(diffrax.AbstractAdaptiveStepSizeController):
+    """The classical integral controller, on the root mean square of the scaled error.
+
+    It differs from `diffrax.PIDController` in reading the state once per step, and in
+    failing as soon as a step is too short to advance the time.
+    """
+
+    rtol: Scalar
+    atol: Scalar
+    norm: Callable[[State], Scalar] = eqx.field(default=_root_mean_square, static=True)
+
+    def wrap(self, direction: Any) -> "Adaptive":
+        return self
 
     def init(
         self,
@@ -33,22 +52,41 @@ class Adaptive(diffrax.PIDController):
         # Begin with a fraction of the time in which the state changes by its own size.
         size, rate = self.norm(y0), self.norm(func(terms, t0, y0, args))
         natural = jnp.where(size > self.atol, 0.2 * size / rate, 0.01)
-        dt0 = jax.lax.stop_gradient(jnp.minimum(natural, (t1 - t0) / 4))
-        return super().init(terms, t0, t1, y0, dt0, args, func, error_order)
+        return t0 + jax.lax.stop_gradient(jnp.minimum(natural, (t1 - t0) / 4)), ()
 
-    def adapt_step_size(self, t0: Any, t1: Any, *rest: Any) -> tuple:  # type: ignore[override]
-        *decision, result = super().adapt_step_size(t0, t1, *rest)
-        accepted, start, stop = decision[:3]
-        resolution = 4 * jnp.finfo(start.dtype).eps * jnp.abs(start)
+    def adapt_step_size(
+        self,
+        t0: Any,
+        t1: Any,
+        y0: State,
+        y1: State,
+        args: Any,
+        y_error: State,
+        error_order: Any,
+        controller_state: Any,
+    ) -> tuple:
+        def scaled(before: Array, after: Array, error: Array) -> Array:
+            return error / (
+                self.atol + self.rtol * jnp.maximum(abs(before), abs(after))
+            )
+
+        error = self.norm(jax.tree.map(scaled, y0, y1, y_error))
+        accepted = error < 1
+        factor = jnp.nan_to_num(_SAFETY * error ** (-1 / error_order), nan=0)
+        factor = jnp.clip(factor, jnp.where(accepted, 1, _MOST_SHRINK), _MOST_GROWTH)
+        start = jnp.where(accepted, t1, t0)
+        stop = start + jax.lax.stop_gradient((t1 - t0) * factor).astype(start.dtype)
         # An accepted step may have been cut short by the end of the interval.
+        resolution = 4 * jnp.finfo(start.dtype).eps * abs(start)
         alive = jnp.where(accepted, t1 > t0, stop - start > resolution)
-        return *decision, RESULTS.where(alive, result, RESULTS.nonfinite)
+        result = RESULTS.where(alive, RESULTS.successful, RESULTS.nonfinite)
+        return accepted, start, stop, False, (), result
 
 
 class EvenSteps(diffrax.AbstractStepSizeController):
     """Exactly `count` steps of equal length."""
 
-    count: int = eqx.field(static=True)
+    count: int | Int[Array, ""]
 
     def wrap(self, direction: Any) -> "EvenSteps":
         return self
@@ -60,7 +98,10 @@ class EvenSteps(diffrax.AbstractStepSizeController):
         self, t0: Any, t1: Any, y0: State, y1: State, *rest: Any
     ) -> tuple:  # type: ignore[override]
         done, start, end = rest[-1]
-        result = RESULTS.where(all_finite(y1), RESULTS.successful, RESULTS.nonfinite)
+        finite = all_finite(y1)
+        result = RESULTS.where(finite, RESULTS.successful, RESULTS.nonfinite)
+        # Time stands still after a divergence, so that the end tells when it was.
+        done = jnp.where(finite, done, done - 1)
         following = self._grid(start, end, done + 1)
         return True, t1, following, False, (done + 1, start, end), result
 

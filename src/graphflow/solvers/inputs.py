@@ -12,6 +12,8 @@ from jaxtyping import Array, Bool
 from graphflow import ops
 from graphflow.fields.base import Field, State
 from graphflow.graph import Graph
+from graphflow.solvers.exponential import Exponential
+from graphflow.solvers.runge_kutta import RK4
 
 # A dense Jacobian of this many state entries takes 64 MB in float32.
 MAX_DENSE_STATE = 4096
@@ -84,18 +86,28 @@ def check_numbers(t1: Any, ts: Any, **positive: Any) -> None:
             raise ValueError(f"ts must increase and lie between 0 and t1 = {t1}: {ts}.")
 
 
-def check_solver(solver: Any, steps: int | None, x0: State) -> None:
+def check_solver(solver: Any, field: Field, steps: int | None, x0: State) -> None:
     if not isinstance(solver, diffrax.AbstractSolver):
         raise TypeError(
             f"solver must be an object such as diffrax.Dopri5(), not {solver!r}."
         )
     name, size = type(solver).__name__, sum(x.size for x in jax.tree.leaves(x0))
-    if steps is None and not isinstance(solver, diffrax.AbstractAdaptiveSolver):
+    if isinstance(solver, Exponential):
+        if not field.is_affine:
+            raise ValueError(
+                "Exponential needs an affine field. Freeze the attention and drop "
+                "non-linear terms, or use the default solver."
+            )
+    elif steps is None and (
+        isinstance(solver, RK4)
+        or not isinstance(solver, diffrax.AbstractAdaptiveSolver)
+    ):
         raise ValueError(f"{name} has no error estimate to adapt by: pass steps=.")
     if isinstance(solver, diffrax.AbstractImplicitSolver) and size > MAX_DENSE_STATE:
         raise ValueError(
             f"diffrax's {name} would build a dense {size:,} × {size:,} Jacobian; the "
-            f"limit is {MAX_DENSE_STATE:,} state entries. Use the default solver."
+            f"limit is {MAX_DENSE_STATE:,} state entries. Use the matrix-free "
+            "gf.solvers.ImplicitEuler(), with steps=."
         )
 
 

@@ -14,13 +14,15 @@ from jaxtyping import Array, ArrayLike, Float
 
 from graphflow.fields.base import Field, Scalar, State
 from graphflow.graph import Graph
-from graphflow.solvers import control, inputs
+from graphflow.solvers import control, inputs, stability
+from graphflow.solvers.adjoint import StoredSteps
+from graphflow.solvers.exponential import Exponential
 from graphflow.solvers.observers import Observers
 from graphflow.solvers.runge_kutta import Unrolled
 from graphflow.solvers.solution import Solution, SolveError, Status
 
 DEFAULT_INTERVALS = 50
-DEFAULT_CHECKPOINTS = 16
+DEFAULT_CHECKPOINTS = 10
 
 
 def solve(
@@ -79,12 +81,14 @@ def solve(
         checkpoints=checkpoints,
     )
     solver = Unrolled() if solver is None else solver
-    inputs.check_solver(solver, steps, x0)
+    inputs.check_solver(solver, field, steps, x0)
     if adjoint is None:
         checkpoints = checkpoints or min(steps or max_steps, DEFAULT_CHECKPOINTS)
         adjoint = diffrax.RecursiveCheckpointAdjoint(checkpoints)
     elif checkpoints is not None:
         raise ValueError("checkpoints belongs to the default adjoint: pass only one.")
+    elif isinstance(adjoint, StoredSteps) and steps is None:
+        raise ValueError("StoredSteps needs a fixed number of steps: pass steps=.")
     if ts is not None and not observe:
         observe = {"state": lambda x: x}
     observers = Observers(observe, x0) if observe else None
@@ -104,11 +108,15 @@ def solve(
         max_steps,
         adjoint,
     )
-    if not isinstance(sol.ok, jax.core.Tracer) and not sol.ok:
+    if isinstance(sol.ok, jax.core.Tracer):
+        return sol
+    if not sol.ok:
         inputs.diagnose(field, graph, x0)
         raise SolveError(
             Status(int(sol.stats["status"])), float(sol.stats["t_reached"])
         )
+    if steps and not isinstance(jax.tree.leaves(sol.state)[0], jax.core.Tracer):
+        stability.warn_if_unstable(field, graph, x0, solver, float(t1) / steps)
     return sol
 
 
@@ -135,7 +143,13 @@ def _solve(
     safe_ts = None if ts is None else jnp.where(valid & (ts <= t1), ts, t1)
 
     x0 = jax.tree.map(graph.zero_padding, x0)
-    solver, controller = _stepping(solver, graph, steps, rtol, atol)
+    ctx, count, accurate = field.setup(graph, x0), steps, True
+    if isinstance(solver, Exponential):
+        solver = solver.fitted(field.spectrum(graph, ctx), t1.dtype)
+        needed = solver.steps_needed(jax.lax.stop_gradient(t1), rtol)
+        count = needed if steps is None else steps
+        accurate = needed <= count
+    solver, controller = _stepping(solver, graph, count, rtol, atol)
     saveat, read = _saving(safe_ts, observers, adjoint)
     raw = diffrax.diffeqsolve(
         _terms(solver),
@@ -144,7 +158,7 @@ def _solve(
         t1,
         None,
         x0,
-        args=(field, graph, field.setup(graph, x0)),
+        args=(field, graph, ctx),
         saveat=saveat,
         stepsize_controller=controller,
         adjoint=adjoint,
@@ -153,21 +167,18 @@ def _solve(
     )
     t_reached, state, observed = read(raw)
 
-    status = jnp.select(
-        [
-            ~valid,
-            (raw.result == RESULTS.nonfinite) | ~control.all_finite(state),
-            raw.result == RESULTS.max_steps_reached,
-            raw.result != RESULTS.successful,
-        ],
-        [
-            Status.INVALID_TIMES,
-            Status.DIVERGED,
-            Status.OUT_OF_STEPS,
-            Status.SOLVER_FAILED,
-        ],
-        Status.OK,
-    )
+    diverged = raw.result == RESULTS.nonfinite
+    exhausted = raw.result == RESULTS.max_steps_reached
+    failures = {
+        Status.INVALID_TIMES: ~valid,
+        Status.INACCURATE: jnp.logical_not(accurate),
+        Status.SOLVER_FAILED: (raw.result != RESULTS.successful)
+        & ~diverged
+        & ~exhausted,
+        Status.DIVERGED: diverged | ~control.all_finite(state),
+        Status.OUT_OF_STEPS: exhausted,
+    }
+    status = jnp.select(list(failures.values()), list(failures), Status.OK)
     ok = status == Status.OK
     # A product, because `where` would leave a failed solve a plausible zero gradient.
     spoil = lambda x: x * jnp.where(ok, 1, jnp.nan).astype(x.dtype)
@@ -206,7 +217,7 @@ def _terms(solver: diffrax.AbstractSolver) -> Any:
 def _stepping(
     solver: diffrax.AbstractSolver,
     graph: Graph,
-    steps: int | None,
+    steps: int | Array | None,
     rtol: Scalar,
     atol: Scalar,
 ) -> tuple[diffrax.AbstractSolver, diffrax.AbstractStepSizeController]:

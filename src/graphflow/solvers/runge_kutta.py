@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import diffrax
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from graphflow.fields.base import State
 
@@ -63,7 +64,9 @@ class Unrolled(diffrax.AbstractAdaptiveSolver):
             y = advance(row)
             rates.append(terms.vf(t1 if c == 1 else t0 + c * (t1 - t0), y, args))
         y1 = y if tableau.fsal else advance(tableau.b_sol)
-        error = combine([h], [combine(tableau.b_error.tolist(), rates)])
+        error = None
+        if tableau.b_error.any():
+            error = combine([h], [combine(tableau.b_error.tolist(), rates)])
         increments = jax.tree.map(lambda *stages: h * jnp.stack(stages), *rates)
         dense = {"y0": y0, "y1": y1, "k": increments}
         carried = rates[-1] if tableau.fsal else None
@@ -72,3 +75,24 @@ class Unrolled(diffrax.AbstractAdaptiveSolver):
     @property
     def _tableau(self) -> diffrax.ButcherTableau:
         return self.method.tableau  # type: ignore[return-value]
+
+
+class _Classical(diffrax.AbstractERK):
+    tableau: ClassVar = diffrax.ButcherTableau(
+        a_lower=(np.array([1 / 2]), np.array([0, 1 / 2]), np.array([0, 0, 1.0])),
+        b_sol=np.array([1, 2, 2, 1]) / 6,
+        b_error=np.zeros(4),
+        c=np.array([1 / 2, 1 / 2, 1]),
+    )
+    interpolation_cls: ClassVar = (
+        diffrax.ThirdOrderHermitePolynomialInterpolation.from_k
+    )
+
+    def order(self, terms: Any) -> int:
+        return 4
+
+
+class RK4(Unrolled):
+    """The classical fourth-order method. It has no error estimate: pass `steps`."""
+
+    method: diffrax.AbstractERK = _Classical()

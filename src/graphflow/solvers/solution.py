@@ -17,6 +17,7 @@ class Status(enum.IntEnum):
     OUT_OF_STEPS = 2
     SOLVER_FAILED = 3
     INVALID_TIMES = 4
+    INACCURATE = 5
 
 
 class SolveError(RuntimeError):
@@ -42,6 +43,10 @@ _EXPLANATIONS = {
         "an implicit solver."
     ),
     Status.SOLVER_FAILED: "The solver's inner iteration failed at {time}. Take more steps.",
+    Status.INACCURATE: (
+        "Exponential cannot meet rtol in so few steps. Leave steps out, or raise it or "
+        "the degree."
+    ),
     Status.INVALID_TIMES: "t1 must be finite and at least 0, and ts must rise from 0 to t1.",
 }
 

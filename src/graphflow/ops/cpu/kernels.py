@@ -55,7 +55,11 @@ def matrix_product(real: type, width: int, permuted: bool) -> Kernel:
             for t in range(tiles):
                 # The last tile overlaps the one before, rather than being shorter.
                 channel = width - tile if t == tiles - 1 else t * tile
-                total, k, stop = splat(real(0), tile), np.intp(offsets[row]), offsets[row + 1]
+                total, k, stop = (
+                    splat(real(0), tile),
+                    np.intp(offsets[row]),
+                    offsets[row + 1],
+                )
                 # A narrow sum would wait on itself at every entry, so it takes four.
                 while not wide and k + 4 <= stop:
                     first = add(term(k, channel), term(k + 1, channel))

@@ -52,7 +52,9 @@ def load(_: Any, pointer: Any, start: Any, lanes: Any) -> Any:
         source = builder.bitcast(builder.gep(args[0], [args[1]]), kind.as_pointer())
         if rounded == count:
             return builder.load(source, align=4)
-        mask = ir.VectorType(ir.IntType(1), rounded)([k < count for k in range(rounded)])
+        mask = ir.VectorType(ir.IntType(1), rounded)(
+            [k < count for k in range(rounded)]
+        )
         name = f"llvm.masked.load.v{rounded}f{vector.dtype.bitwidth}.p0"
         whole = _call(builder, name, kind, [source, _INT32(4), mask, kind(None)])
         wanted = ir.VectorType(_INT32, count)(list(range(count)))

@@ -1,0 +1,132 @@
+"""The largest step at which a solver does not blow up."""
+
+import warnings
+from typing import Any
+
+import diffrax
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Complex, Float
+from scipy.sparse.linalg import LinearOperator, eigs
+
+from graphflow.fields.base import Field, State
+from graphflow.graph import Graph
+from graphflow.solvers import inputs
+from graphflow.solvers.adams import Adams
+from graphflow.solvers.runge_kutta import Unrolled
+
+# Up to this many state entries, the whole spectrum is cheaper than ARPACK.
+_DENSE_STATE = 200
+
+
+def stable_step(
+    field: Field, graph: Graph, x: State, solver: diffrax.AbstractSolver | None = None
+) -> float:
+    """The largest step at which `solver` (Euler by default) amplifies no decaying mode.
+
+    It comes from the outermost eigenvalues of the field's Jacobian at `x`, found
+    without building it. For a non-linear field it holds near `x` only.
+
+    >>> import graphflow as gf
+    >>> round(stable_step(gf.fields.Heat(), Graph.from_edges([0], [1]), [1.0, 0.0]), 4)
+    1.0
+    """
+    solver = diffrax.Euler() if solver is None else solver
+    if not _is_known(solver):
+        raise ValueError(
+            f"The stability region of {type(solver).__name__} is not known."
+        )
+    modes = _outer_eigenvalues(field, graph, inputs.checked_state(field, graph, x))
+    # Rounding moves conserved and purely oscillating modes slightly off the axis.
+    noise = 1e-5 * abs(modes).max()
+    modes = modes[(modes.real < noise) & (abs(modes) > 100 * noise)]
+    return float(
+        min(
+            (_stable_length(solver, m / abs(m)) / abs(m) for m in modes), default=np.inf
+        )
+    )
+
+
+def warn_if_unstable(
+    field: Field, graph: Graph, x0: State, solver: diffrax.AbstractSolver, step: float
+) -> None:
+    """For an affine field, whose spectrum holds for the whole solve."""
+    if not (field.is_affine and _is_known(solver) and step > 0):
+        return
+    if type(field).spectrum is not Field.spectrum:
+        disc = _spectrum(field, graph, x0)
+        if step * float(disc.radius - disc.center) <= _stable_length(solver, -1):
+            return
+    if step > 1.0001 * (limit := stable_step(field, graph, x0, solver)):
+        warnings.warn(
+            f"The step {step:.4g} is above the largest stable one, {limit:.4g}, so "
+            "errors grow exponentially. Take more steps, leave steps out to adapt, or "
+            "use gf.solvers.ImplicitEuler().",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+
+
+@eqx.filter_jit
+def _spectrum(field: Field, graph: Graph, x: State) -> Any:
+    return field.spectrum(graph, field.setup(graph, x))
+
+
+@eqx.filter_jit
+def _times_jacobian(field: Field, graph: Graph, x: State, v: Array) -> Array:
+    ctx, (flat, unravel) = field.setup(graph, x), ravel_pytree(x)
+
+    def rate(flat: Array) -> Array:
+        rates = field(jnp.zeros((), flat.dtype), unravel(flat), graph, ctx)
+        return ravel_pytree(jax.tree.map(graph.zero_padding, rates))[0]
+
+    return jax.jvp(rate, (flat,), (v.astype(flat.dtype),))[1]
+
+
+def _outer_eigenvalues(
+    field: Field, graph: Graph, x: State
+) -> Complex[np.ndarray, " modes"]:
+    size = sum(leaf.size for leaf in jax.tree.leaves(x))
+    times = lambda v: np.asarray(_times_jacobian(field, graph, x, v), np.float64)
+    if size <= _DENSE_STATE:
+        return np.linalg.eigvals([times(v) for v in np.eye(size)])
+    jacobian = LinearOperator((size, size), times, dtype=np.float64)
+    start = np.random.default_rng(0).normal(size=size)
+    options = {"k": 2, "v0": start, "tol": 1e-4, "return_eigenvectors": False}
+    return np.concatenate([eigs(jacobian, which=w, **options) for w in ("LM", "SR")])
+
+
+def _is_known(solver: diffrax.AbstractSolver) -> bool:
+    return isinstance(solver, diffrax.Euler | diffrax.AbstractERK | Unrolled | Adams)
+
+
+def _stable_length(solver: Any, direction: complex) -> float:
+    """How far the solver's stability region extends from 0 in a direction."""
+    low, high = 0.0, 8.0
+    for _ in range(3):
+        lengths = np.linspace(low, high, 129)[1:]
+        first = np.argmax(_amplification(solver, lengths * direction) > 1 + 1e-9)
+        low, high = lengths[first] - (high - low) / 128, lengths[first]
+    return (low + high) / 2
+
+
+def _amplification(
+    solver: Any, z: Complex[np.ndarray, " n"]
+) -> Float[np.ndarray, " n"]:
+    """The growth per step of `ẋ = λx`, where `z = hλ`."""
+    if isinstance(solver, diffrax.Euler):
+        return abs(1 + z)
+    if isinstance(solver, Adams):
+        implicit, *explicit = solver.weights
+        companion = np.tile(np.eye(4, k=-1, dtype=complex), (len(z), 1, 1))
+        companion[:, 0] = (np.outer(z, explicit) + np.eye(4)[0]) / (1 - z * implicit)[
+            :, None
+        ]
+        return abs(np.linalg.eigvals(companion)).max(1)
+    tableau, stages = getattr(solver, "method", solver).tableau, [z]
+    for row in tableau.a_lower:
+        stages.append(z * (1 + row @ stages))
+    return abs(1 + tableau.b_sol @ stages)
