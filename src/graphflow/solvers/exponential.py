@@ -18,6 +18,7 @@ import numpy as np
 import scipy.special
 from jaxtyping import Array, Float, Int
 
+from graphflow import ops
 from graphflow.fields import Disc
 from graphflow.fields.base import Scalar, State
 from graphflow.solvers.runge_kutta import combine
@@ -124,13 +125,16 @@ class Exponential(diffrax.AbstractSolver):
         center, radius, real = self._disc
         weights = _coefficients(self._disc, terms.contr(t0, t1), self.degree)
         rate, times_j = jax.linearize(lambda y: terms.vf(t0, y, args), y0)
-        times_m = jax.jit(
-            lambda v: combine([1 / radius, -center / radius], [times_j(v), v])
-        )
-        basis = [rate, times_m(rate)]
+
+        @jax.jit
+        def following(v: State, previous: State | None = None) -> State:
+            v = combine([1 / radius, -center / radius], [times_j(v), v])
+            return v if previous is None else combine([2.0, -1.0], [v, previous])
+
+        basis = [ops.materialize(rate)]
         while len(basis) < self.degree:
-            v = times_m(basis[-1])
-            basis.append(combine([2.0, -1.0], [v, basis[-2]]) if real else v)
+            previous = basis[-2] if real and len(basis) > 1 else None
+            basis.append(ops.materialize(following(basis[-1], previous)))
         y1 = combine([1.0, *weights], [y0, *basis])
         dense = {"y0": y0, "basis": jax.tree.map(lambda *vs: jnp.stack(vs), *basis)}
         return y1, None, dense, None, diffrax.RESULTS.successful

@@ -19,6 +19,8 @@ from numba.extending import register_jitable
 from graphflow.ops.cpu import abi
 from graphflow.ops.cpu.memory import at, call, fetch_add, on_stack, symbol
 
+NO_OP = "graphflow_no_op"
+
 # Waking a thread pays off from about this many multiply-adds.
 _WORK_PER_THREAD = 200_000
 # Threads claim chunks one at a time, which evens out hubs and late starts.
@@ -55,6 +57,10 @@ def register(name: str, kernel: Callable[[int, int, int], int]) -> None:
         return call(symbol("graphflow_dispatch"), (frame, symbol(kernel_name)))
 
     _compile(kernel_name, kernel)
+    _register_handler(name, handler)
+
+
+def _register_handler(name: str, handler: Callable[[int], int]) -> None:
     capsule = jax.ffi.pycapsule(_compile(name, handler).ctypes)
     jax.ffi.register_ffi_target(name, capsule, platform="cpu")
 
@@ -146,17 +152,32 @@ def _recruit(frame: np.record, job: int) -> None:
         fetch_add(job + _OWNERS, -1)
 
 
-def _dispatch(frame_address: int, kernel: int) -> int:
-    """Answer XLA's query for our version, or run `kernel` on the frame's buffers."""
+@register_jitable
+def _is_query(frame: np.record) -> bool:
+    extension = frame.extension_start
+    return (
+        extension != 0
+        and at(extension, abi.EXTENSION).type == abi.METADATA_EXTENSION_TYPE
+    )
+
+
+def _answer_query(frame_address: int) -> int:
+    """XLA first calls a handler to ask for its version. Otherwise this does nothing."""
     frame = at(frame_address, abi.CALL_FRAME)
-    if frame.extension_start:
+    if _is_query(frame):
         query = at(frame.extension_start, abi.METADATA_EXTENSION)
-        if query.extension_base.type == abi.METADATA_EXTENSION_TYPE:
-            metadata = at(query.metadata, abi.METADATA)
-            version = metadata.api_version
-            version.major_version, version.minor_version = abi.API_VERSION
-            metadata.traits = 0
-            return 0
+        metadata = at(query.metadata, abi.METADATA)
+        version = metadata.api_version
+        version.major_version, version.minor_version = abi.API_VERSION
+        metadata.traits = 0
+    return 0
+
+
+def _dispatch(frame_address: int, kernel: int) -> int:
+    """Run `kernel` on the frame's buffers."""
+    frame = at(frame_address, abi.CALL_FRAME)
+    if _is_query(frame):
+        return call(symbol(NO_OP), (frame_address,))
 
     lanes = _length(_buffer(frame, frame.args.size), 0)
     entries = _length(_buffer(frame, 0), 1) + _length(_buffer(frame, 1), 1)
@@ -181,6 +202,7 @@ def _dispatch(frame_address: int, kernel: int) -> int:
 
 
 _alive: list[Any] = []
+_register_handler(NO_OP, _answer_query)
 _compile("graphflow_work", _work)
 _compile("graphflow_help", _help)
 _compile("graphflow_dispatch", _dispatch)

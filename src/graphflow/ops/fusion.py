@@ -1,0 +1,32 @@
+"""A stop to XLA's fusion on the CPU, where `lax.optimization_barrier` is none."""
+
+import jax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array, PyTree
+
+_materialize_p = Primitive("graphflow_materialize")
+
+
+def materialize(tree: PyTree[Array]) -> PyTree[Array]:
+    """The identity, but computed once and stored, as is its cotangent.
+
+    XLA repeats cheap arithmetic inside every consumer. Along an unrolled recurrence,
+    each term would then read all the earlier ones.
+    """
+    return jax.tree.map(_materialize_p.bind, tree)
+
+
+def _on_cpu(x: Array) -> Array:
+    from graphflow.ops.cpu import runtime  # Numba is slow to import.
+
+    result = jax.ShapeDtypeStruct(x.shape, x.dtype)
+    return jax.ffi.ffi_call(runtime.NO_OP, result, input_output_aliases={0: 0})(x)
+
+
+_materialize_p.def_impl(lambda x: x)
+_materialize_p.def_abstract_eval(lambda x: x)
+ad.deflinear2(_materialize_p, lambda cotangent, _: [_materialize_p.bind(cotangent)])
+batching.defvectorized(_materialize_p)
+mlir.register_lowering(_materialize_p, lambda context, x: [x])
+mlir.register_lowering(_materialize_p, mlir.lower_fun(_on_cpu, False), "cpu")
