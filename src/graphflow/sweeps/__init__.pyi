@@ -1,0 +1,9 @@
+from .collapse import collapse_sweep as collapse_sweep
+from .collapse import final_nc1 as final_nc1
+from .depth import FAMILIES as FAMILIES
+from .depth import depth_sweep as depth_sweep
+from .run import ShapeError as ShapeError
+from .run import sweep as sweep
+from .settings import CollapseSettings as CollapseSettings
+from .settings import DepthSettings as DepthSettings
+from .verified import verified_solve as verified_solve
