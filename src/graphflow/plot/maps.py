@@ -1,0 +1,50 @@
+"""A sweep over two axes, as a heat map."""
+
+import matplotlib
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+
+from graphflow.plot import style
+
+MAX_ANNOTATED = 100
+
+
+def heatmap(
+    array: xr.DataArray,
+    x: str,
+    y: str,
+    *,
+    over: str | None = "seed",
+    log: bool | None = None,
+    limits: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The median `over` a dimension for each `x` and `y`. Missing cells are grey.
+
+    `limits` fixes the ends of the colour scale, so that several maps can share it.
+    """
+    values = style.summarise(array, over, [y, x])[1].values
+    is_log = style.wants_log(values if limits is None else limits, log)
+    norm = (LogNorm if is_log else Normalize)(*limits or ())
+    colours = matplotlib.colormaps["cividis"].with_extremes(bad="0.9")
+    ax = style.axes_or_new(ax)
+    shades = values
+    if is_log:  # Zero has no logarithm: it takes the lowest colour.
+        norm.autoscale_None(values[values > 0])
+        shades = np.where(values == 0, norm.vmin or 0, values)
+    image = ax.imshow(shades, colours, norm, aspect="auto", origin="lower")
+    for axis, dim in (ax.xaxis, x), (ax.yaxis, y):
+        ticks = list(map(style.tick, array[dim].values.tolist()))
+        axis.set_ticks(range(len(ticks)), ticks)
+        axis.set_label_text(style.label(array[dim]))
+    if np.isfinite(values).any():
+        ax.figure.colorbar(image, ax=ax, label=style.label(array))
+    if values.size <= MAX_ANNOTATED:
+        is_dark = image.to_rgba(shades)[..., :3].mean(-1) < 0.47
+        for (row, column), value in np.ndenumerate(values):
+            text = "n/a" if np.isnan(value) else f"{value:.2g}"
+            ink = "white" if is_dark[row, column] else "black"
+            ax.text(column, row, text, color=ink, ha="center", va="center", size=9)
+    return ax
