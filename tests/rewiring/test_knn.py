@@ -1,0 +1,84 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.spatial
+from examples import normal
+
+import graphflow as gf
+from graphflow.rewiring import knn
+
+
+def neighbours(graph):
+    return np.asarray(graph.senders).reshape(graph.num_nodes, -1)
+
+
+def tree_neighbours(points, k):
+    return np.sort(scipy.spatial.KDTree(points).query(points, range(1, k + 1))[1])
+
+
+def assert_well_formed(graph, k):
+    """It holds self-loops, and is what the checked constructor makes of its arcs."""
+    n = graph.num_nodes
+    checked = gf.Graph.from_edges(graph.senders, graph.receivers, n, directed=True)
+    assert jax.tree.structure(graph) == jax.tree.structure(checked)
+    for got, expected in zip(*map(jax.tree.leaves, (graph, checked)), strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
+    np.testing.assert_array_equal(gf.ops.degree(graph), k)
+    np.testing.assert_array_equal(graph.to_scipy().diagonal(), 1)
+
+
+@pytest.mark.parametrize("nodes, k", [(1, 1), (30, 1), (30, 30), (1700, 5)])
+def test_matches_a_kd_tree(float64, nodes, k):
+    points = normal(nodes, 3)
+    graph = knn(points, k)
+    np.testing.assert_array_equal(neighbours(graph), tree_neighbours(points, k))
+    assert_well_formed(graph, k)
+
+
+def test_far_from_the_origin_in_float32():
+    points = (normal(30, 3) + 1e4).astype(np.float32)
+    np.testing.assert_array_equal(
+        neighbours(knn(points, 4)), tree_neighbours(points, 4)
+    )
+
+
+@pytest.mark.parametrize("value", [0.0, np.nan, np.inf, 1e38])
+def test_well_formed_when_no_distance_decides(value):
+    assert_well_formed(knn(np.full((30, 3), value), 4), 4)
+
+
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_a_bad_point_leaves_the_others_alone(value):
+    points = normal(30, 3)
+    points[0, 1] = value
+    graph = knn(points, 4)
+    expected = 1 + tree_neighbours(points[1:], 4)
+    np.testing.assert_array_equal(neighbours(graph)[1:], expected)
+    assert_well_formed(graph, 4)
+
+
+def test_gradient_under_jit_treats_the_graph_as_fixed():
+    points, probe = normal(30, 3), normal(30, 3, seed=1)
+    loss = lambda x: jnp.vdot(probe, gf.ops.propagate(knn(x, 4), x))
+    adjacency = np.eye(30)[tree_neighbours(points, 4)].sum(1)
+    gradient = jax.jit(jax.grad(loss))(points)
+    np.testing.assert_allclose(gradient, adjacency.T @ probe, atol=1e-5)
+
+
+def test_never_holds_all_distances():
+    points = jax.ShapeDtypeStruct((20_000, 8), jnp.float32)
+    compiled = jax.jit(knn, static_argnums=1).lower(points, 4).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 20_000**2 / 4
+
+
+@pytest.mark.parametrize("k", [0, -1, 6, 2.0, None])
+def test_refuses_a_bad_k(k):
+    with pytest.raises(ValueError, match="k must be a whole number from 1 to 5"):
+        knn(normal(5, 2), k)
+
+
+@pytest.mark.parametrize("points", [normal(5), 1j * normal(5, 2)])
+def test_refuses_bad_points(points):
+    with pytest.raises(ValueError, match="points must be real and of shape"):
+        knn(points, 2)
