@@ -2,11 +2,15 @@ from . import data as data
 from . import fields as fields
 from . import graph as graph
 from . import metrics as metrics
+from . import models as models
 from . import ops as ops
 from . import plot as plot
+from . import rewiring as rewiring
 from . import solvers as solvers
+from . import spectral as spectral
 from . import sweeps as sweeps
 from . import testing as testing
+from . import training as training
 from .fields import Field as Field
 from .graph import Graph as Graph
 from .graph import batch as batch
@@ -15,3 +19,4 @@ from .solvers import Solution as Solution
 from .solvers import SolveError as SolveError
 from .solvers import solve as solve
 from .sweeps import sweep as sweep
+from .training import train as train

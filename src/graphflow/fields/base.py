@@ -4,7 +4,7 @@ import abc
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import equinox as eqx
 import jax
@@ -17,7 +17,7 @@ from graphflow.graph import Graph
 
 Scalar = Float[Array, ""]
 Features = Float[Array, "nodes *channels"]
-State = PyTree[Features]
+State: TypeAlias = PyTree[Features]
 Energy = Callable[[State, Graph, Any], Scalar]
 Metric = Literal["euclidean", "degree", "nodewise", "other"]
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from graphflow.plot.lines import curves
 from graphflow.plot.maps import heatmap
 from graphflow.sweeps import FAMILIES
-from graphflow.sweeps.folder import write_atomically
+from graphflow.files import write_atomically
 
 SPREAD = "median and range over seeds; solver noise and undefined values are left out"
 

@@ -7,6 +7,9 @@ import diffrax
 import equinox as eqx
 import jax
 
+# Unrolled steps need no copies into a stack, but each is compiled separately.
+_MOST_UNROLLED = 12
+
 
 class StoredSteps(diffrax.AbstractAdjoint):
     """Keeps what every step computed, so that the gradient recomputes nothing.
@@ -33,9 +36,5 @@ def _scan(
     unfinished: Callable, step: Callable, state: Any, max_steps: int, buffers: Any
 ) -> Any:
     state = jax.tree.map(jax.numpy.asarray, state)
-    return jax.lax.fori_loop(
-        0, max_steps, lambda _, state: step(state), state, unroll=UNROLL
-    )
-
-
-UNROLL = 1
+    unroll = max_steps <= _MOST_UNROLLED
+    return jax.lax.fori_loop(0, max_steps, lambda _, x: step(x), state, unroll=unroll)

@@ -51,7 +51,8 @@ class Adaptive(diffrax.AbstractAdaptiveStepSizeController):
     ) -> tuple:
         # Begin with a fraction of the time in which the state changes by its own size.
         size, rate = self.norm(y0), self.norm(func(terms, t0, y0, args))
-        natural = jnp.where(size > self.atol, 0.2 * size / rate, 0.01)
+        fraction = 2 * self.rtol ** (1 / error_order)
+        natural = jnp.where(size > self.atol, fraction * size / rate, 0.01)
         return t0 + jax.lax.stop_gradient(jnp.minimum(natural, (t1 - t0) / 4)), ()
 
     def adapt_step_size(

@@ -1,23 +1,20 @@
 """A sweep's folder: whole files or none, and no earlier result is lost."""
 
 import dataclasses
-import importlib.metadata
 import itertools
 import json
 import os
-import platform
 import tempfile
 import warnings
 from pathlib import Path
 from typing import Any
 
-import jax
 import xarray as xr
 
+from graphflow.files import environment, write_atomically
 from graphflow.sweeps.table import as_csv
 
 RESULTS, RECORD, PARTIAL = "results.csv", "sweep.json", "partial.csv"
-_PACKAGES = "graphflow-jax", "jax", "jaxlib", "diffrax", "numpy"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,9 +41,7 @@ class Folder:
         table, path = as_csv(results), self.path / RESULTS
         if path.exists() and path.read_bytes() != table:
             self._keep_earlier()
-        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
-        versions["python"] = platform.python_version()
-        record = self.identity | {"versions": versions, "device": jax.default_backend()}
+        record = self.identity | environment()
         write_atomically(self.path / RECORD, json.dumps(record, indent=2).encode())
         write_atomically(path, table)
 
@@ -84,14 +79,3 @@ class Folder:
             f"The same sweep gave different results before; they are kept in {kept}.",
             stacklevel=4,
         )
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """A reader, or a crash, meets the old file or the new one and never a part."""
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)

@@ -11,6 +11,7 @@ from graphflow.ops.cpu.abi import ADDRESS
 from graphflow.ops.cpu.memory import at
 from graphflow.ops.cpu.vectors import (
     CACHE_LINE_BYTES,
+    REGISTER_BYTES,
     add,
     dot,
     load,
@@ -21,9 +22,8 @@ from graphflow.ops.cpu.vectors import (
     subtract,
 )
 
-_REGISTER_BYTES = 32
 # Of sixteen registers, twelve can hold a row's sums; any more would spill to memory.
-_TILE_BYTES = 12 * _REGISTER_BYTES
+_TILE_BYTES = 12 * REGISTER_BYTES
 # Rows wider than a cache line are prefetched this many entries ahead.
 _LOOK_AHEAD = 12
 
@@ -36,7 +36,7 @@ def matrix_product(real: type, width: int, permuted: bool) -> Kernel:
     With `permuted`, entry k has the value `values[order[k]]`.
     """
     size = np.dtype(real).itemsize
-    tiles, register = -(-width * size // _TILE_BYTES), _REGISTER_BYTES // size
+    tiles, register = -(-width * size // _TILE_BYTES), REGISTER_BYTES // size
     tile = min(width, -(-width // (register * tiles)) * register)
     wide = tile * size > CACHE_LINE_BYTES
 

@@ -1,0 +1,138 @@
+"""What every model takes, holds and does."""
+
+import abc
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from graphflow import ops
+from graphflow.data import Dataset
+from graphflow.graph import Graph, Pattern
+from graphflow.models.settings import Settings
+from graphflow.ops.primitives import multiply
+
+# Below this share of non-zeros, the sparse kernel beats a dense product.
+_SPARSE_BELOW = 0.2
+
+Key = PRNGKeyArray | None
+Logits = Float[Array, "nodes classes"]
+
+
+class Inputs(NamedTuple):
+    """A dataset on the device. With a `pattern`, `features` holds only the non-zeros."""
+
+    graph: Graph
+    features: Float[Array, "nodes channels"] | Float[Array, " entries"]
+    pattern: Pattern | None = None
+    positions: Float[Array, "nodes width"] | None = None
+
+    @property
+    def channels(self) -> int:
+        return (
+            self.features.shape if self.pattern is None else self.pattern.matrix_shape
+        )[1]
+
+
+class Model(Settings, abc.ABC):
+    """The settings of a node classifier and of its training, and its forward pass.
+
+    The weights live apart, in the `nnx.Dict` of layers that `build` returns, so that
+    one compiled program serves every seed, split and float setting.
+    """
+
+    width: int = 64
+    input_dropout: float = 0.5
+    dropout: float = 0.5
+    """On the hidden features, before the last layer."""
+    optimizer: Literal["adam", "adamax"] = "adam"
+    learning_rate: float = 0.01
+    weight_decay: float = 0.0005
+    """Coupled L2 decay, on every parameter."""
+    epochs: int = 200
+    patience: int = 100
+    """Epochs without a better validation score after which to stop."""
+
+    def prepare(self, data: Dataset) -> Inputs:
+        if data.features is None:
+            raise ValueError(f"The dataset {data.name!r} has no features to train on.")
+        features = np.asarray(data.features)
+        for node, channel in np.argwhere(~np.isfinite(features))[:1]:
+            raise ValueError(
+                f"Feature {channel} of node {data.node_ids[node]!r} is {features[node, channel]}."
+            )
+        # Raises for a negative weight, which under jit could only give NaN.
+        ops.normalized_weights(data.graph)
+        graph = self.prepare_graph(data.graph)
+        if np.count_nonzero(features) >= _SPARSE_BELOW * features.size:
+            return Inputs(graph, ops.as_float(features))
+        where = np.nonzero(features)
+        pattern = Pattern.from_sorted(*where, features.shape)
+        return Inputs(graph, ops.as_float(features[where]), pattern)
+
+    def prepare_graph(self, graph: Graph) -> Graph:
+        return graph.add_self_loops()
+
+    @abc.abstractmethod
+    def build(self, inputs: Inputs, classes: int, rngs: nnx.Rngs) -> nnx.Dict:
+        """Freshly initialised layers."""
+
+    @abc.abstractmethod
+    def logits(self, layers: nnx.Dict, inputs: Inputs, key: Key = None) -> Logits:
+        """The forward pass. A key turns dropout on."""
+
+    def refresh(self, layers: nnx.Dict, inputs: Inputs) -> None:
+        """Update what is not learned by gradient. Training calls it every 25 epochs."""
+
+    def candidates(
+        self, layers: nnx.Dict, inputs: Inputs
+    ) -> Float[Array, "choices nodes classes"]:
+        """Predictions for the validation score to choose from, once training is over."""
+        return self.logits(layers, inputs)[None]
+
+    def encode(self, layer: nnx.Linear, inputs: Inputs, key: Key) -> Array:
+        """`layer(dropout(features))`, touching only the non-zeros of sparse features."""
+        features = ops.dropout(inputs.features, self.input_dropout, key)
+        if inputs.pattern is None:
+            return layer(features)
+        encoded = multiply(
+            inputs.pattern, features, layer.kernel[...].astype(features.dtype)
+        )
+        return encoded if layer.bias is None else encoded + layer.bias[...]
+
+
+class Network(nnx.Module):
+    """A model together with its layers, for a training loop of your own."""
+
+    def __init__(
+        self, model: Model, inputs: Inputs, classes: int, rngs: nnx.Rngs
+    ) -> None:
+        self.model = nnx.static(model)
+        self.layers = model.build(inputs, classes, rngs)
+
+    def __call__(self, inputs: Inputs, key: Key = None) -> Logits:
+        return self.model.logits(self.layers, inputs, key)
+
+
+def linear(
+    inputs: int, outputs: int, rngs: nnx.Rngs, gain: float = 1.0, **options: Any
+) -> nnx.Linear:
+    """Weights and biases start uniform within ±gain/√inputs, as in the papers' code."""
+
+    def init(key: Array, shape: Any, dtype: Any = jnp.float32) -> Array:
+        return gain / inputs**0.5 * jax.random.uniform(key, shape, dtype, -1, 1)
+
+    return nnx.Linear(
+        inputs, outputs, kernel_init=init, bias_init=init, rngs=rngs, **options
+    )
+
+
+def constant(value: float, *shape: int) -> nnx.Param:
+    return nnx.Param(jnp.full(shape, value, jnp.float32))
+
+
+def split(key: Key, count: int) -> Any:
+    return [None] * count if key is None else jax.random.split(key, count)

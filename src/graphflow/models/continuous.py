@@ -1,0 +1,180 @@
+"""The pipeline that the continuous models share: encode, flow, decode."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
+
+import diffrax
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from graphflow import fields, ops, solvers
+from graphflow.fields.base import Field, State
+from graphflow.graph import Graph
+from graphflow.models.base import Inputs, Key, Logits, Model, linear, split
+
+Solver = Literal["euler", "rk4", "adaptive", "exponential"]
+
+RTOL = 1e-3
+_STOPS_PER_TIME = 8
+# Up to this many fixed steps, the gradient keeps them all rather than recomputing.
+_MOST_STORED_STEPS = 32
+
+
+class Continuous(Model):
+    """Dropout, a linear encoder, a flow for `time`, ReLU, dropout, a linear decoder.
+
+    A subclass gives the field's `parameters` and the `field` itself.
+    """
+
+    time: float = 3.0
+    solver: Solver = "euler"
+    steps: int = 4
+    """For "euler" and "rk4"."""
+    look_ahead: int = 1
+    """Above 1, the stopping time is chosen on validation data, up to this × `time`."""
+    encoder_blocks: Literal[0, 1, 2] = 0
+    """Residual blocks `x ← dropout(x + Linear(ReLU(x)))` after the encoder."""
+    degree: int = dataclasses.field(default=0, init=False, repr=False)
+
+    euler: ClassVar[diffrax.AbstractSolver] = solvers.Euler()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.solver == "exponential":
+            # Rounded up, so that nearby times share a program.
+            degree = solvers.Exponential.reaching(self.time, RTOL).degree
+            vars(self)["degree"] = -(-degree // 4) * 4
+
+    @abc.abstractmethod
+    def parameters(self, inputs: Inputs, rngs: nnx.Rngs) -> dict[str, Any]:
+        """The layers and `nnx.Param`s of the field, by name."""
+
+    @abc.abstractmethod
+    def field(self, layers: nnx.Dict) -> Field: ...
+
+    @property
+    def feature_width(self) -> int:
+        return self.width
+
+    def graph(self, layers: nnx.Dict, inputs: Inputs) -> Graph:
+        return inputs.graph
+
+    def initial_state(self, layers: nnx.Dict, inputs: Inputs, key: Key) -> State:
+        first, *others = split(key, 1 + self.encoder_blocks)
+        x = self.encode(layers.encoder, inputs, first)
+        for block, key in zip(layers.blocks, others, strict=True):
+            x = ops.dropout(x + block(jax.nn.relu(x)), self.dropout, key)
+        return x
+
+    def hidden(self, state: State) -> Float[Array, "nodes width"]:
+        """The part of the state that is decoded."""
+        return state
+
+    def build(self, inputs: Inputs, classes: int, rngs: nnx.Rngs) -> nnx.Dict:
+        width = self.feature_width
+        blocks = [linear(width, width, rngs) for _ in range(self.encoder_blocks)]
+        return nnx.Dict(
+            encoder=linear(inputs.channels, width, rngs),
+            blocks=nnx.List(blocks),
+            decoder=linear(self.width, classes, rngs),
+            **self.parameters(inputs, rngs),
+        )
+
+    def logits(self, layers: nnx.Dict, inputs: Inputs, key: Key = None) -> Logits:
+        keys = split(key, 2)
+        return self._decode(layers, self.flow(layers, inputs, keys[0]).state, keys[1])
+
+    def candidates(self, layers: nnx.Dict, inputs: Inputs) -> Array:
+        trained = super().candidates(layers, inputs)
+        if self.look_ahead == 1:
+            return trained
+        observe = {"logits": lambda state: self._decode(layers, state, None)}
+        sol = self.flow(
+            layers,
+            inputs,
+            None,
+            self.look_ahead,
+            ts=self.stopping_times()[1:],
+            observe=observe,
+        )
+        return jnp.concatenate([trained, sol.observed["logits"]])
+
+    def stopping_times(self) -> Float[Array, " choices"]:
+        """The time of each of the `candidates`, of which the first is `time`."""
+        stops = (
+            _STOPS_PER_TIME
+            if self.solver in ("adaptive", "exponential")
+            else self.steps
+        )
+        count = stops * self.look_ahead if self.look_ahead > 1 else 0
+        return self.time * jnp.append(1, jnp.arange(1, count + 1) / stops)
+
+    def flow(
+        self,
+        layers: nnx.Dict,
+        inputs: Inputs,
+        key: Key = None,
+        multiple: int = 1,
+        **options: Any,
+    ) -> solvers.Solution:
+        """Solve up to `multiple` × `time`. `options`, such as `observe`, go to `solve`."""
+        solver, steps = {
+            "euler": (self.euler, self.steps * multiple),
+            "rk4": (solvers.RK4(), self.steps * multiple),
+            "adaptive": (None, None),
+            "exponential": (
+                solvers.Exponential(max(self.degree, 2)),
+                self._exponential_steps(multiple),
+            ),
+        }[self.solver]
+        is_short = steps is not None and steps <= _MOST_STORED_STEPS
+        return solvers.solve(
+            self.field(layers),
+            self.graph(layers, inputs),
+            self.initial_state(layers, inputs, key),
+            self.time * multiple,
+            solver=solver,
+            steps=steps,
+            rtol=RTOL,
+            atol=RTOL / 100,
+            adjoint=solvers.StoredSteps() if is_short else None,
+            **options,
+        )
+
+    def _exponential_steps(self, multiple: int) -> int | None:
+        """None leaves them to the field's spectrum, which may change as it learns."""
+        return None
+
+    def _decode(self, layers: nnx.Dict, state: State, key: Key) -> Logits:
+        x = jax.nn.relu(self.hidden(state))
+        return layers.decoder(ops.dropout(x, self.dropout, key))
+
+
+class Flow(Continuous):
+    """Any field as a model. `make_field(width, rngs)` returns it, newly initialised.
+
+    Its flax layers and `nnx.Param`s are trained; other coefficients stay fixed.
+
+    >>> model = Flow(make_field=lambda width, rngs: fields.Heat() + fields.from_layer(
+    ...     nnx.Linear(width, width, rngs=rngs)))
+    """
+
+    make_field: Callable[[int, nnx.Rngs], Field]
+    solver: Solver = "adaptive"
+
+    def parameters(self, inputs: Inputs, rngs: nnx.Rngs) -> dict[str, Any]:
+        return {"field": nnx.data(self.make_field(self.width, rngs))}
+
+    def field(self, layers: nnx.Dict) -> Field:
+        return layers.field
+
+
+def with_source(field: Field, layers: nnx.Dict) -> Field:
+    """Adds `b·x0` if the layers have a `source` b, which starts at 0."""
+    if "source" not in layers:
+        return field
+    return field + fields.Source(stop_gradient=True) * layers.source[...]

@@ -1,0 +1,122 @@
+"""A training folder: `train.json`, `splits.npz`, and an orbax checkpoint per run.
+
+A checkpoint is a flat dict of arrays, named by their place in `Progress`. Reading a
+folder runs no code from it.
+"""
+
+import dataclasses
+import io
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from graphflow.data import Splits
+from graphflow.files import write_atomically
+from graphflow.training.loop import Progress
+
+FORMAT_VERSION = 1
+MANIFEST, SPLITS, RESULTS = "train.json", "splits.npz", "results.json"
+
+_orbax_lock = threading.Lock()
+
+
+@dataclasses.dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @classmethod
+    def claim(
+        cls, out: str | os.PathLike[str], description: dict[str, Any], masks: Splits
+    ) -> "Folder":
+        """Start a folder, or reopen one that holds this very training."""
+        folder = cls(Path(out).expanduser().resolve())
+        if (folder.path / MANIFEST).exists():
+            folder.require(description)
+            return folder
+        for taken in (*folder.path.glob("run-*"), *folder.path.glob(RESULTS)):
+            raise FileExistsError(f"{taken} is in the way. Choose another folder.")
+        folder.path.mkdir(parents=True, exist_ok=True)
+        np.savez_compressed(archive := io.BytesIO(), **masks._asdict())
+        write_atomically(folder.path / SPLITS, archive.getvalue())
+        folder.write(MANIFEST, {"format_version": FORMAT_VERSION} | description)
+        return folder
+
+    def manifest(self) -> dict[str, Any]:
+        path = self.path / MANIFEST
+        try:
+            manifest = json.loads(path.read_bytes())
+            version = manifest["format_version"]
+        except (ValueError, LookupError, TypeError) as error:
+            raise ValueError(f"{path} is not a graphflow training record.") from error
+        if version != FORMAT_VERSION:
+            raise ValueError(
+                f"{path} has format version {version}, but this graphflow reads "
+                f"version {FORMAT_VERSION}. Upgrade graphflow."
+            )
+        return manifest
+
+    def require(self, description: dict[str, Any]) -> None:
+        flat = lambda record: (
+            record["settings"] | {k: v for k, v in record.items() if k != "settings"}
+        )
+        then, now = flat(self.manifest()), flat(description)
+        for key in (key for key in ["model", *now] if then.get(key) != now[key]):
+            raise FileExistsError(
+                f"{self.path} holds a different training: {key} was {then.get(key)!r}, "
+                f"and is now {now[key]!r}."
+            )
+
+    def splits(self) -> Splits:
+        with np.load(self.path / SPLITS) as archive:
+            return Splits(**archive)
+
+    def write(self, name: str, record: dict[str, Any]) -> None:
+        write_atomically(self.path / name, json.dumps(record, indent=2).encode())
+
+    def save(self, run: int, progress: Progress) -> None:
+        import orbax.checkpoint as ocp  # Slow to import.
+
+        with _orbax_lock, self._manager(run) as manager:
+            manager.save(
+                int(progress.epoch), args=ocp.args.StandardSave(_named(progress))
+            )
+
+    def restore(self, run: int, fresh: Progress) -> Progress:
+        """The run's last checkpoint, or `fresh` if it has none."""
+        import orbax.checkpoint as ocp
+
+        if not (self.path / f"run-{run}").exists():
+            return fresh
+        with _orbax_lock, self._manager(run) as manager:
+            if (epoch := manager.latest_step()) is None:
+                return fresh
+            arrays = manager.restore(
+                epoch, args=ocp.args.StandardRestore(_named(fresh))
+            )
+        fill = lambda path, leaf: (
+            jax.numpy.asarray(arrays[_name(path)]) if leaf.size else leaf
+        )
+        return jax.tree.map_with_path(fill, fresh)
+
+    def _manager(self, run: int) -> Any:
+        import orbax.checkpoint as ocp
+
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, enable_async_checkpointing=False
+        )
+        return ocp.CheckpointManager(self.path / f"run-{run}", options=options)
+
+
+def _name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="-")
+
+
+def _named(progress: Progress) -> dict[str, np.ndarray]:
+    """Orbax stores no empty arrays."""
+    leaves = jax.tree.leaves_with_path(progress)
+    return {_name(path): np.array(leaf) for path, leaf in leaves if leaf.size}

@@ -1,0 +1,92 @@
+"""What training returns."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from flax import nnx
+from jaxtyping import Float
+
+from graphflow.files import environment
+from graphflow.models import Model
+from graphflow.training.protocol import Protocol
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """One split and seed, at its best validation epoch. Scores are in percent.
+
+    A run that diverged has NaN scores and logits.
+    """
+
+    split: int
+    seed: int
+    diverged: bool
+    validation: float
+    test: float
+    best_epoch: int
+    epochs: int
+    time: float | None
+    """The stopping time, for a continuous model."""
+    logits: Float[np.ndarray, "nodes classes"] = dataclasses.field(repr=False)
+    layers: nnx.Dict = dataclasses.field(repr=False)
+    history: Float[np.ndarray, "epochs 3"] = dataclasses.field(repr=False)
+    """Training loss, validation score (as a fraction) and validation loss."""
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Result:
+    """All runs. If any diverged the means are NaN, since the rest would flatter."""
+
+    model: Model
+    protocol: Protocol
+    runs: list[Run]
+
+    @property
+    def test_mean(self) -> float:
+        return float(np.mean([run.test for run in self.runs]))
+
+    @property
+    def test_std(self) -> float:
+        return float(np.std([run.test for run in self.runs]))
+
+    @property
+    def validation_mean(self) -> float:
+        return float(np.mean([run.validation for run in self.runs]))
+
+    @property
+    def diverged(self) -> int:
+        return sum(run.diverged for run in self.runs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Scores, protocol, settings and versions, for JSON: NaN becomes None."""
+
+        def values(item: Any, names: Any) -> dict[str, Any]:
+            pairs = ((name, getattr(item, name)) for name in names)
+            return {
+                name: None if x is None or math.isnan(x) else x for name, x in pairs
+            }
+
+        shown = [field.name for field in dataclasses.fields(Run) if field.repr]
+        return (
+            values(self, ["test_mean", "test_std", "validation_mean", "diverged"])
+            | describe(self.model, self.protocol)
+            | {"runs": [values(run, shown) for run in self.runs]}
+            | environment()
+        )
+
+    def __repr__(self) -> str:
+        protocol, count = self.protocol, len(self.runs)
+        scores = f"test {protocol.metric} {self.test_mean:.2f} ± {self.test_std:.2f} over {count} runs"
+        outcome = (
+            f"{self.diverged} of {count} runs diverged" if self.diverged else scores
+        )
+        return f"{type(self.model).__name__} on {protocol.data.name} ({protocol.name} splits): {outcome}"
+
+
+def describe(model: Model, protocol: Protocol) -> dict[str, Any]:
+    """Everything that decides a result."""
+    name = lambda x: getattr(x, "__qualname__", type(x).__name__) if callable(x) else x
+    settings = {key: name(value) for key, value in model.to_dict().items()}
+    return {"model": type(model).__name__, "settings": settings} | protocol.to_dict()

@@ -1,0 +1,220 @@
+"""The front doors: `train`, and `load` for what it stored."""
+
+import dataclasses
+import os
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm.auto import tqdm
+
+from graphflow import data as datasets
+from graphflow import models
+from graphflow.data import Dataset, Splits
+from graphflow.data.dataset import require_whole
+from graphflow.models import Model
+from graphflow.training import loop
+from graphflow.training.checkpoints import RESULTS, Folder
+from graphflow.training.protocol import Protocol
+from graphflow.training.results import Result, Run, describe
+
+# Up to this many hidden values, one run leaves cores idle and several fit in memory.
+_SMALL_STATE = 2_000_000
+
+
+def train(
+    model: str | Model,
+    data: str | Dataset,
+    splits: str | Splits | None = None,
+    *,
+    num_splits: int | None = None,
+    largest_component: bool = False,
+    seeds: int = 1,
+    seed: int = 0,
+    metric: loop.Metric | None = None,
+    out: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60.0,
+    workers: int | None = None,
+    progress: bool = True,
+    settings: Mapping[str, Any] | None = None,
+) -> Result:
+    """Train once per split and seed, and test each run at its best validation epoch.
+
+    Args:
+        model: A name in `gf.models.NAMES`, which brings its preset for the dataset, or
+            a model such as `gf.models.GRAFF(width=32)`.
+        splits: "public", "geom-gcn", "platonov", "random" (20 labels per class) or your
+            own masks. May be left out if the dataset has just one kind.
+        num_splits: Use only the first few splits, or draw this many random ones.
+        seeds: Initialisations per split, counting from `seed`.
+        metric: "accuracy" or "roc_auc"; the latter is the default for two classes.
+        out: A folder for checkpoints and results.json. The same call resumes from it.
+        workers: Runs at a time. Defaults to one per core for small graphs on a CPU.
+        settings: Changes to the model's settings, such as `{"epochs": 50}`.
+    """
+    data = datasets.load(data) if isinstance(data, str) else data
+    protocol = Protocol.choose(
+        data, splits, num_splits, largest_component, seeds, seed, metric
+    )
+    if isinstance(model, str):
+        model = models.preset(model, data.name, protocol.name)
+    if not isinstance(model, Model):
+        raise TypeError(
+            f"Expected a model or its name, not a {type(model).__name__}. "
+            "gf.models.Flow turns a field into a model."
+        )
+    model = model.replace(**settings or {})
+    if workers is None:
+        is_small = protocol.data.graph.num_nodes * model.width <= _SMALL_STATE
+        workers = min(_cores(), 8) if is_small and jax.default_backend() == "cpu" else 1
+    require_whole(1, workers=workers)
+
+    inputs = model.prepare(protocol.data)
+    folder = (
+        None
+        if out is None
+        else Folder.claim(out, describe(model, protocol), protocol.masks)
+    )
+    trainer = _Trainer(model, protocol, inputs, folder)
+    result = Result(
+        model, protocol, trainer.train_all(workers, checkpoint_seconds, progress)
+    )
+    if folder:
+        folder.write(RESULTS, result.to_dict())
+    return result
+
+
+def load(
+    out: str | os.PathLike[str], data: Dataset | None = None, model: Model | None = None
+) -> Result:
+    """The result of a finished `train(..., out=out)`, recomputed from its weights.
+
+    Pass `data` unless it is a named dataset, and `model` if its class or field is yours.
+    """
+    folder = Folder(Path(out).expanduser().resolve())
+    record = folder.manifest()
+    if model is None:
+        kinds = {type(m).__name__: m for m in map(models.preset, models.NAMES)}
+        if record["model"] not in kinds:
+            raise ValueError(f"Pass the {record['model']} that was trained as model=.")
+        model = kinds[record["model"]].replace(**record["settings"])
+    data = datasets.load(record["data"]) if data is None else data
+    data = data.largest_component() if record["largest_component"] else data
+    options = {
+        key: record[key] for key in ("largest_component", "seeds", "seed", "metric")
+    }
+    protocol = Protocol(data, record["splits"], folder.splits(), **options)
+    folder.require(describe(model, protocol))
+    trainer = _Trainer(model, protocol, model.prepare(data), folder)
+    runs = range(len(protocol.runs))
+    return Result(
+        model, protocol, [trainer.evaluate(k, trainer.resume(k)) for k in runs]
+    )
+
+
+@dataclasses.dataclass
+class _Trainer:
+    model: Model
+    protocol: Protocol
+    inputs: models.Inputs
+    folder: Folder | None
+
+    def train_all(
+        self, workers: int, checkpoint_seconds: float, progress: bool
+    ) -> list[Run]:
+        count, epochs, stop = (
+            len(self.protocol.runs),
+            self.model.epochs,
+            threading.Event(),
+        )
+        x64 = jax.config.values["jax_enable_x64"]  # Threads do not inherit a scope.
+
+        def train_one(k: int) -> Run:
+            with jax.enable_x64(x64):
+                state, task, saved, shown = (
+                    self.resume(k),
+                    self._task(k),
+                    time.monotonic(),
+                    0,
+                )
+                while not (state.finished or stop.is_set()):
+                    state = loop.run_round(
+                        self.model, task, state, self.protocol.metric
+                    )
+                    bar.update(int(state.epoch) - shown)
+                    shown, is_due = (
+                        int(state.epoch),
+                        time.monotonic() - saved >= checkpoint_seconds,
+                    )
+                    if self.folder and (is_due or state.finished or stop.is_set()):
+                        self.folder.save(k, state)
+                        saved = time.monotonic()
+                bar.update(epochs - shown)
+                return self.evaluate(k, state)
+
+        with (
+            tqdm(total=count * epochs, unit="epoch", disable=not progress) as bar,
+            ThreadPoolExecutor(workers) as pool,
+        ):
+            try:
+                return list(pool.map(train_one, range(count)))
+            finally:
+                stop.set()  # After an error or Ctrl-C, the other runs save and end.
+
+    def resume(self, k: int) -> loop.Progress:
+        split, seed = self.protocol.runs[k]
+        key = jax.random.fold_in(jax.random.key(seed), split)
+        fresh = loop.start(self.model, self.inputs, self.protocol.data.num_classes, key)
+        return fresh if self.folder is None else self.folder.restore(k, fresh)
+
+    def evaluate(self, k: int, state: loop.Progress) -> Run:
+        if not state.finished:
+            raise ValueError(
+                f"Run {k} is unfinished. Repeat the training to resume it."
+            )
+        (split, seed), protocol = self.protocol.runs[k], self.protocol
+        choice, logits = loop.choose(
+            self.model, self._task(k), state.best_layers, protocol.metric
+        )
+        logits = np.asarray(logits) * (np.nan if state.diverged else 1)
+        validation, test = (
+            100
+            * float(
+                loop.score(logits, protocol.data.labels, mask[split], protocol.metric)
+            )
+            for mask in protocol.masks[1:]
+        )
+        is_continuous = isinstance(self.model, models.Continuous)
+        return Run(
+            split,
+            seed,
+            bool(state.diverged),
+            validation,
+            test,
+            int(state.best_epoch) + 1,
+            int(state.epoch),
+            float(self.model.stopping_times()[int(choice)]) if is_continuous else None,
+            logits,
+            state.best_layers,
+            np.asarray(state.history)[: int(state.epoch)],
+        )
+
+    def _task(self, k: int) -> loop.Task:
+        split, _ = self.protocol.runs[k]
+        train, validation, _ = (mask[split] for mask in self.protocol.masks)
+        labels = np.where(train | validation, self.protocol.data.labels, -1)
+        return loop.Task(self.inputs, *map(jnp.asarray, (labels, train, validation)))
+
+
+def _cores() -> int:
+    """Those that this process may use, which on a cluster are not all."""
+    return (
+        len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    )
