@@ -27,14 +27,16 @@ def seconds(job: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def race(jobs: Mapping[str, Callable[[], Any]], units: int = 1) -> dict[str, Any]:
+def race(
+    jobs: Mapping[str, Callable[[], Any]], units: int = 1, rounds: int = ROUNDS
+) -> dict[str, Any]:
     """Milliseconds per unit of work for graphflow and for the fastest other job.
 
     The jobs take turns, so that all see the same machine. Each counts with the median
     call of its best round.
     """
     best = dict.fromkeys(jobs, np.inf)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, job in jobs.items():
             time.sleep(0.05)  # Lets the other library's threads stop spinning.
             calls: list[float] = []
@@ -80,7 +82,9 @@ def load_graph(name: str) -> gf.Graph:
 
 
 def report(title: str, rows: Iterable[dict[str, Any]]) -> None:
-    table = pd.DataFrame(list(rows)).to_string(index=False, float_format="{:.3g}".format)
+    table = pd.DataFrame(list(rows)).to_string(
+        index=False, float_format="{:.3g}".format
+    )
     print(f"\n{title}\n{table}", flush=True)
 
 

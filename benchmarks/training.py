@@ -1,0 +1,309 @@
+"""An epoch, and a whole command, beside the same model in PyG with torchdiffeq.
+
+Usage: python benchmarks/training.py [epoch] [command] [--models ...] [--data ...]
+       python benchmarks/training.py --check [--models ...]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import torch
+from flax import nnx
+from harness import describe_machine, race, relative_error, report, seconds
+from peer_base import PATHS, Problem
+from peer_models import PEERS
+from peer_training import Trainer
+from sparse_peer import tensor
+
+import graphflow as gf
+from graphflow.models.continuous import RTOL
+from graphflow.training import loop
+from graphflow.training.protocol import Protocol
+
+ROUNDS = 2
+# Warming up is a small part of an epoch this long, so one probe is enough.
+LONG_EPOCH_SECONDS = 0.3
+# On the logits and on the gradient. The latter jumps wherever a solver's error moves
+# a value across a ReLU's kink. torchdiffeq's "rk4" is the 3/8 rule, unlike ours.
+SAME_SOLVER_TOLERANCES = 1e-4, 1e-3
+OTHER_SOLVER_TOLERANCES = 1e-2, 5e-2
+
+# Choices that a search can make but the defaults do not, for --check.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "grand-l": {"over": "outgoing", "time": 18.0},
+    "graphcon-gcn": {"nonlinear": False, "steps": 6, "gamma": 0.3, "alpha": 1.5},
+    "graphcon-tran": {"nonlinear": False, "heads": 2},
+    "acmp-gcn": {"solver": "euler", "beta": 0.01, "time": 0.05, "trapping": True},
+    "acmp-gat": {"solver": "euler", "beta": 0.01, "time": 1.0},
+    "graff": {"encoder_blocks": 2, "self_loops": False, "mixing": "diag_dom"},
+}
+
+
+class Match:
+    """A model with its preset for a dataset, ready to train in both libraries."""
+
+    def __init__(
+        self,
+        name: str,
+        data: str,
+        splits: str | None = None,
+        num_splits: int | None = None,
+        **settings: Any,
+    ) -> None:
+        dataset = gf.data.load(data)
+        splits = splits or ("geom-gcn" if "geom-gcn" in dataset.splits else None)
+        self.protocol = protocol = Protocol.choose(
+            dataset,
+            splits,
+            num_splits,
+            splits == "random",
+            seeds=1,
+            seed=0,
+            metric=None,
+        )
+        self.label = {"model": name, "data": data, "splits": protocol.name}
+        self.model = gf.models.preset(name, data, protocol.name).replace(**settings)
+        self.kind = type(self.model).__name__
+        inputs, labels = self.model.prepare(protocol.data), protocol.data.labels
+        masks = protocol.masks.train[0], protocol.masks.validation[0]
+        self.task = loop.Task(inputs, *map(jnp.asarray, (labels, *masks)))
+        assert (inputs.graph.weights == 1).all(), "The peers take unweighted graphs."
+        self.problem = Problem(
+            tensor(protocol.data.features).float(),
+            tensor([inputs.graph.senders, inputs.graph.receivers]).long(),
+            tensor(labels).long(),
+            None if inputs.positions is None else tensor(inputs.positions),
+            protocol.metric,
+            RTOL,
+        )
+
+    def start(self, seed: int = 0) -> loop.Progress:
+        classes, key = self.protocol.data.num_classes, jax.random.key(seed)
+        return loop.start(self.model, self.task.inputs, classes, key)
+
+    def peer(self, layers: nnx.Dict, path: str) -> Trainer:
+        peer = PEERS[self.kind](self.model, self.problem, named_weights(layers), path)
+        masks = tensor(self.task.train), tensor(self.task.validation)
+        return Trainer(peer, *masks, loop.EPOCHS_PER_ROUND)
+
+    def faster_peer(self, layers: nnx.Dict) -> Trainer:
+        def probe(trainer: Trainer) -> float:
+            trainer.peer.refresh()
+            trainer.epochs_run = 1  # So that the probe leaves out the rewiring.
+            first = seconds(trainer.epoch)
+            return first if first > LONG_EPOCH_SECONDS else seconds(trainer.epoch)
+
+        return min((self.peer(layers, path) for path in PATHS), key=probe)
+
+    def disagreement(self, layers: nnx.Dict, path: str) -> tuple[float, float]:
+        """Relative errors of the logits and the encoder's gradient, asserted small."""
+        trainer = self.peer(layers, path)
+        trainer.peer.refresh()
+        logits = trainer.peer.eval()()
+        trainer.loss(logits, trainer.train).backward()
+        theirs = logits.detach(), trainer.peer.encoder_gradient()
+        ours = logits_and_gradient(self.model, self.task, layers)
+        errors = tuple(map(relative_error, ours, theirs))
+        is_same = getattr(self.model, "solver", "euler") == "euler"
+        limits = SAME_SOLVER_TOLERANCES if is_same else OTHER_SOLVER_TOLERANCES
+        assert np.less(errors, limits).all(), f"{self.label}, {path}: off by {errors}."
+        return errors
+
+
+def named_weights(layers: Any) -> dict[str, torch.Tensor]:
+    flat = nnx.to_flat_state(nnx.state(layers, nnx.Param))
+    return {"/".join(map(str, path)): tensor(weight[...]) for path, weight in flat}
+
+
+@jax.jit
+def logits_and_gradient(
+    model: gf.models.Model, task: loop.Task, layers: nnx.Dict
+) -> tuple[jax.Array, jax.Array]:
+    layers = nnx.clone(layers)
+    model.refresh(layers, task.inputs)
+    structure, parameters, fixed = nnx.split(layers, nnx.Param, ...)
+
+    def loss(parameters: nnx.State) -> tuple[jax.Array, jax.Array]:
+        logits = model.logits(nnx.merge(structure, parameters, fixed), task.inputs)
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, task.labels)
+        return losses.mean(where=task.train), logits
+
+    gradient, logits = jax.grad(loss, has_aux=True)(parameters)
+    is_gat = isinstance(model, gf.models.GAT)
+    encoder = gradient["first"]["linear"] if is_gat else gradient["encoder"]
+    return logits, encoder["kernel"][...]
+
+
+def perturbed(layers: nnx.Dict) -> nnx.Dict:
+    """At the initial weights, zero sources and near-uniform attention hide mistakes."""
+    structure, parameters, fixed = nnx.split(layers, nnx.Param, ...)
+    rng = np.random.default_rng(0)
+    shake = lambda w: jnp.asarray(np.asarray(w) + rng.normal(0, 0.05, w.shape), w.dtype)
+    return nnx.merge(structure, jax.tree.map(shake, parameters), fixed)
+
+
+def check(name: str) -> Iterator[dict[str, Any]]:
+    for settings in [{}, VARIANTS[name]] if name in VARIANTS else [{}]:
+        match = Match(name, "texas", **settings)
+        initial = match.start().layers
+        errors = [
+            match.disagreement(layers, path)
+            for layers in (initial, perturbed(initial))
+            for path in PATHS
+        ]
+        logits, gradient = np.max(errors, 0)
+        changed = ", ".join(settings)
+        yield {"model": name, "logits": logits, "gradient": gradient, "with": changed}
+
+
+def epoch(name: str, data: str, splits: str | None) -> dict[str, Any]:
+    """An optimiser step and a validation pass, on both sides from the 25th epoch on.
+
+    The peer counts with its median epoch, which spares it BLEND-kNN's rewiring.
+    """
+    never = 3 * loop.EPOCHS_PER_ROUND
+    match = Match(name, data, splits, 1, epochs=never, patience=never)
+    # A round consumes its progress, and every timed round starts from the same one.
+    copy = jax.jit(lambda progress: jax.tree.map(jnp.copy, progress))
+
+    def advance(progress: loop.Progress) -> loop.Progress:
+        metric = match.protocol.metric
+        progress = loop.run_round(match.model, match.task, copy(progress), metric)
+        assert not progress.finished, f"{match.label} diverged."
+        return progress
+
+    began = time.perf_counter()
+    initial = match.start()
+    warm = advance(initial)
+    first = time.perf_counter() - began
+    trainer = match.faster_peer(warm.layers)
+    path = trainer.peer.arcs.path
+    error = max(match.disagreement(initial.layers, path))
+    times = race(
+        {"graphflow": lambda: advance(warm), path: trainer.epoch}, rounds=ROUNDS
+    )
+    ours = times["graphflow ms"] / loop.EPOCHS_PER_ROUND
+    return match.label | {
+        "compile s": first - times["graphflow ms"] / 1000,
+        "graphflow ms": ours,
+        "peer ms": times["peer ms"],
+        "ratio": times["peer ms"] / ours,
+        "peer": path,
+        "disagreement": error,
+    }
+
+
+def command(
+    name: str, data: str, splits: str | None, num_splits: int, epochs: int | None
+) -> dict[str, Any]:
+    """Fresh processes. The peer is handed its data, initial weights and faster path."""
+    match = Match(
+        name, data, splits, num_splits, **{"epochs": epochs} if epochs else {}
+    )
+    model, protocol = match.model, match.protocol
+    is_continuous = isinstance(model, gf.models.Continuous)
+    job = {
+        "kind": match.kind,
+        "settings": model.to_dict(),
+        "problem": tuple(match.problem),
+        "path": match.faster_peer(match.start().layers).peer.arcs.path,
+        "refresh_every": loop.EPOCHS_PER_ROUND,
+        "stopping_times": tensor(model.stopping_times()) if is_continuous else None,
+        "runs": [
+            (named_weights(match.start(seed).layers), *map(tensor, masks))
+            for seed, masks in enumerate(zip(*protocol.masks, strict=True))
+        ],
+    }
+    arguments = f"train --model {name} --data {data} --splits {protocol.name} --json"
+    arguments += f" --num-splits {num_splits}" + f" --set epochs={epochs}" * bool(
+        epochs
+    )
+    arguments += " --largest-component" * protocol.largest_component
+    with tempfile.TemporaryDirectory() as folder:
+        job_file, cache = Path(folder, "job.pt"), Path(folder, "cache")
+        torch.save(job, job_file)
+        our_seconds, ours = process(cache, "-m", "graphflow.cli", *arguments.split())
+        script = Path(__file__).with_name("peer_training.py")
+        peer_seconds, theirs = process(cache, script, job_file)
+    return match.label | {
+        "graphflow s": our_seconds,
+        "peer s": peer_seconds,
+        "ratio": peer_seconds / our_seconds,
+        "peer": job["path"],
+        "graphflow test": ours["test_mean"],
+        "peer test": theirs["test_mean"],
+        "graphflow epochs": sum(run["epochs"] for run in ours["runs"]),
+        "peer epochs": theirs["epochs"],
+    }
+
+
+def process(cache: Path, *arguments: str | Path) -> tuple[float, Any]:
+    """The wall time of a Python process, and the JSON that it prints."""
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+    began = time.perf_counter()
+    output = subprocess.check_output([sys.executable, *arguments], env=environment)
+    return time.perf_counter() - began, json.loads(output)
+
+
+def epoch_rows(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    names = options.models or gf.models.NAMES
+    cases = [
+        (name, data, options.splits)
+        for data in options.data or ("cora", "squirrel-filtered")
+        for name in names
+    ]
+    if "grand-l" in names and not (options.data or options.splits):
+        cases.append(("grand-l", "cora", "random"))
+    for case in cases:
+        row = epoch(*case)
+        # The table takes minutes, and a later failure should not lose this row.
+        print(row, file=sys.stderr)
+        yield row
+
+
+def command_rows(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
+    for data in options.data or ["cora"]:
+        for name in options.models or ["graff"]:
+            yield command(
+                name, data, options.splits, options.num_splits, options.epochs
+            )
+
+
+BENCHMARKS = {"epoch": epoch_rows, "command": command_rows}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("titles", nargs="*", metavar="epoch|command")
+    parser.add_argument("--models", nargs="+", choices=gf.models.NAMES)
+    parser.add_argument("--data", nargs="+")
+    parser.add_argument("--splits", help="random ones are of the largest component")
+    parser.add_argument("--num-splits", type=int, default=10, help="for command")
+    parser.add_argument("--epochs", type=int, help="for command")
+    parser.add_argument("--check", action="store_true", help="only agreement, on Texas")
+    options = parser.parse_args()
+    for title in set(options.titles) - BENCHMARKS.keys():
+        parser.error(f"There is no benchmark {title!r}.")
+    describe_machine("jax", "torch", "torch-geometric", "torchdiffeq")
+    if options.check:
+        names = options.models or gf.models.NAMES
+        report("relative error", (row for name in names for row in check(name)))
+        return
+    for title in options.titles or BENCHMARKS:
+        report(title, BENCHMARKS[title](options))
+
+
+if __name__ == "__main__":
+    main()
