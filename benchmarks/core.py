@@ -42,7 +42,9 @@ def propagation(name: str, width: int = WIDTH) -> dict[str, Any]:
     weights = gf.ops.normalized_weights(graph)
     x = features(graph, width).astype(np.float32)
     matrix = Adjacency(graph).csr(tensor(weights))
-    in_scipy = scipy.sparse.csr_array((weights, graph.senders, graph.pattern.row_offsets))
+    in_scipy = scipy.sparse.csr_array(
+        (weights, graph.senders, graph.pattern.row_offsets)
+    )
 
     def chain(product: Callable, x: Any) -> Any:
         return functools.reduce(lambda x, _: product(x), range(products), x)
@@ -90,7 +92,9 @@ def diffusion(name: str, solver: Any = None, t1: float = 9.0) -> dict[str, Any]:
     reference = peer(adjacency.tuned, inputs, 1e-7)
     inputs = [x.float() for x in inputs]
     jobs = {
-        "graphflow": functools.partial(ours, graph, jnp.asarray(x0), jnp.asarray(probe)),
+        "graphflow": functools.partial(
+            ours, graph, jnp.asarray(x0), jnp.asarray(probe)
+        ),
         "torchdiffeq, stock CSR": functools.partial(peer, adjacency.stock, inputs),
         "torchdiffeq, tuned CSR": functools.partial(peer, adjacency.tuned, inputs),
     }
@@ -101,7 +105,9 @@ def diffusion(name: str, solver: Any = None, t1: float = 9.0) -> dict[str, Any]:
 
 def cell(name: str, width: int = 8, rate: float = 0.005) -> dict[str, Any]:
     """The central path in float64, with NC1 at 51 times, all to within 1e-5."""
-    data = gf.data.ssbm(1000, 2, 0.025, 0.0017) if name == "ssbm" else gf.data.load(name)
+    data = (
+        gf.data.ssbm(1000, 2, 0.025, 0.0017) if name == "ssbm" else gf.data.load(name)
+    )
     graph, labels, n = data.graph, data.labels, data.graph.num_nodes
     h0, ts = features(graph, width), np.linspace(0, 10 / rate, 51)
     a, y = graph.to_scipy().astype(float), np.eye(data.num_classes)[labels]

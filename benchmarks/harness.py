@@ -65,7 +65,7 @@ def relative_error(actual: Any, expected: Any) -> float:
 def at_error(
     job: Callable[[float], Any], reference: Any, target: float
 ) -> Callable[[], Any]:
-    """The job at the loosest tolerance that brings it within `target` of the reference."""
+    """The job at the loosest tolerance that is within `target` of the reference."""
     for tolerance in TOLERANCES:
         if relative_error(job(tolerance), reference) <= target:
             return lambda: job(tolerance)

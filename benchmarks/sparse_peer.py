@@ -20,7 +20,10 @@ class Adjacency:
 
     def __init__(self, graph: gf.Graph) -> None:
         self.pattern = gf.graph.Pattern(*map(tensor, graph.pattern))
-        self.receivers, self.senders = self.pattern.rows.long(), self.pattern.columns.long()
+        self.receivers, self.senders = (
+            self.pattern.rows.long(),
+            self.pattern.columns.long(),
+        )
         self.shape = (graph.num_nodes, graph.num_nodes)
 
     def csr(self, values: torch.Tensor) -> torch.Tensor:
@@ -39,7 +42,10 @@ class Adjacency:
 
     def tuned(self, values: torch.Tensor) -> Product:
         """With the transpose stored, and `sampled_addmm` for the values' gradient."""
-        matrix, transpose = self.csr(values.detach()), self.transposed_csr(values.detach())
+        matrix, transpose = (
+            self.csr(values.detach()),
+            self.transposed_csr(values.detach()),
+        )
         return lambda x: _TunedProduct.apply(values, x, matrix, transpose)
 
 
@@ -55,5 +61,7 @@ class _TunedProduct(torch.autograd.Function):
         (x,), cotangent = ctx.saved_tensors, cotangent.contiguous()
         to_values = None
         if ctx.needs_input_grad[0]:
-            to_values = torch.sparse.sampled_addmm(ctx.matrix, cotangent, x.T, beta=0).values()
+            to_values = torch.sparse.sampled_addmm(
+                ctx.matrix, cotangent, x.T, beta=0
+            ).values()
         return to_values, ctx.transpose @ cotangent, None, None

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import graphflow as gf
-from graphflow.cli.application import application, cache_compiled_programs, run
+from graphflow.cli.common import application, cache_compiled_programs, run
 from graphflow.sweeps import DepthSettings
 
 QUICK = {"data": ("texas",), "field": ("heat", "graphcon"), "seed": (0,)}

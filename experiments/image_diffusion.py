@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 import graphflow as gf
-from graphflow.cli.application import application, cache_compiled_programs, run
+from graphflow.cli.common import application, cache_compiled_programs, run
 
 Picture = Float[np.ndarray, "height width 3"]
 

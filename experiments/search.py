@@ -1,7 +1,4 @@
-"""Search each model's settings on validation data, with Optuna.
-
-python experiments/search.py --model graff --data texas --out results/search
-"""
+"""Search each model's settings on validation data, with Optuna."""
 
 import json
 from collections.abc import Sequence
@@ -12,11 +9,13 @@ import optuna
 from optuna.distributions import BaseDistribution
 from optuna.distributions import CategoricalDistribution as Choice
 from optuna.distributions import FloatDistribution as Range
-from tasks import TASKS, Task, tasks_named
+from tasks import TASKS, Task, tasks_for
 
 import graphflow as gf
-from graphflow.cli.application import application, cache_compiled_programs, run
+from graphflow.cli.common import application, cache_compiled_programs, run
 from graphflow.files import write_atomically
+
+app = application("search.py", __doc__)
 
 Space = dict[str, BaseDistribution]
 
@@ -70,7 +69,6 @@ def space(name: str, task: Task) -> Space:
             "over": Choice(["outgoing", "incoming"]),
             "optimizer": Choice(["adamax" if task.data == "cora" else "adam"]),
             "look_ahead": Choice([3]),
-            "patience": Choice([50]),
         }
     if name == "graff":
         choices |= {
@@ -79,7 +77,9 @@ def space(name: str, task: Task) -> Space:
             "self_loops": Choice([True, False]),
             "epochs": Choice([300]),
         }
-    elif task.splits != "random":
+    elif task.data in ("actor", "squirrel-filtered", "minesweeper"):
+        choices["width"] = Choice([32])
+    if name != "graff" or task.is_small:
         choices["patience"] = Choice([50])
     return choices
 
@@ -87,10 +87,10 @@ def space(name: str, task: Task) -> Space:
 def budget(name: str, task: Task) -> tuple[int, int]:
     """Trials, and splits per trial."""
     if name == "graff":
-        return (40, 10) if task.is_small else (24, 4) if task.is_headline else (10, 2)
+        return (20, 10) if task.is_small else (20, 4) if task.is_headline else (6, 1)
     if name == "grand-l" and task.splits == "random":
         return 16, 4
-    return (10, 4) if task.is_small else (4, 1)
+    return (8, 4) if task.is_small else (3, 1)
 
 
 def best_settings(
@@ -127,6 +127,7 @@ def best_settings(
     return study.best_trial.user_attrs["settings"]
 
 
+@app.default
 def search(
     *,
     model: Sequence[str] = gf.models.NAMES,
@@ -150,7 +151,7 @@ def search(
     path = out / "presets.json"
     presets = json.loads(path.read_bytes()) if path.exists() else {}
     for name in model:
-        for each in tasks_named(task):
+        for each in tasks_for(name, task):
             key = gf.models.preset_key(each.data, each.splits)
             if key not in presets.setdefault(name, {}):
                 presets[name][key] = best_settings(name, each, trials, out)
@@ -158,6 +159,4 @@ def search(
 
 
 if __name__ == "__main__":
-    app = application("search")
-    app.default(search)
     run(app)

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import expm_multiply
 
 import graphflow as gf
-from graphflow.cli.application import application, cache_compiled_programs, run
+from graphflow.cli.common import application, cache_compiled_programs, run
 from graphflow.plot.style import line_styles
 
 CONDITIONALLY_STABLE = {

@@ -1,8 +1,9 @@
-"""The datasets and protocols of the accuracy table."""
+"""The datasets and protocols that the training experiments share."""
 
 import dataclasses
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 import graphflow as gf
 
@@ -19,6 +20,10 @@ class Task:
         return self.data + "-random" * (self.splits == "random")
 
     @property
+    def count(self) -> int:
+        return 20 if self.splits == "random" else 10
+
+    @property
     def is_small(self) -> bool:
         return self.data in ("texas", "wisconsin", "cornell")
 
@@ -29,14 +34,13 @@ class Task:
     def train(
         self, model: str | gf.models.Model, num_splits: int | None = None
     ) -> gf.training.Result:
-        """Ten fixed splits, or twenty random ones of the largest component."""
-        is_random = self.splits == "random"
+        """Random splits are drawn on the largest component."""
         return gf.train(
             model,
             _load(self.data),
             self.splits,
-            num_splits=num_splits or (20 if is_random else 10),
-            largest_component=is_random,
+            num_splits=num_splits or self.count,
+            largest_component=self.splits == "random",
             progress=False,
         )
 
@@ -52,7 +56,21 @@ TASKS = {
 }
 
 
-def tasks_named(names: Iterable[str]) -> list[Task]:
+def tasks_for(model: str, names: Iterable[str]) -> list[Task]:
+    """Random splits are for the models whose published figures use them."""
     for name in set(names) - TASKS.keys():
         raise ValueError(f"There is no task {name!r}; choose from {', '.join(TASKS)}.")
-    return [TASKS[name] for name in names]
+    on_random = model in ("gcn", "grand-l", "grand-nl")
+    return [
+        TASKS[name] for name in names if on_random or TASKS[name].splits != "random"
+    ]
+
+
+def scores(result: gf.training.Result) -> dict[str, Any]:
+    """A cell for `gf.sweep`, with one score per split."""
+    return {
+        "validation": [run.validation for run in result.runs],
+        "test": [run.test for run in result.runs],
+        "ok": not result.diverged,
+        "status": "diverged" if result.diverged else "ok",
+    }

@@ -4,6 +4,9 @@ import hypothesis
 import jax
 import pytest
 
+# The command line would otherwise write to the user's cache.
+jax.config.update("jax_enable_compilation_cache", False)
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
 )

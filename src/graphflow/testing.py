@@ -152,8 +152,10 @@ def _one_compilation(field: Field, graph: Graph, x0: State, t1: float) -> None:
     counted = _Counted(field, lambda: traces.append(None))
     solve(counted, graph, x0, t1)
     traces.clear()
-    changed = _map_floats(lambda x: 0.9 * np.asarray(x), (counted, graph, x0))
-    solve(*changed, t1 / 2, rtol=1e-3)
+    counted, graph, x0 = _map_floats(
+        lambda x: 0.9 * np.asarray(x), (counted, graph, x0)
+    )
+    solve(counted, graph, x0, t1 / 2, rtol=1e-3)
     if traces:
         raise AssertionError("new coefficients, weights and times compiled again")
 

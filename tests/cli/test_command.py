@@ -13,7 +13,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 import graphflow as gf
 from graphflow.cli import main
-from graphflow.cli.application import cache_compiled_programs
+from graphflow.cli.common import cache_compiled_programs
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
 SMALL = ["--depth", "1", "--seed", "0", "--data", "ssbm"]

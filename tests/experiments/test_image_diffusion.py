@@ -1,4 +1,3 @@
-import importlib
 import runpy
 from pathlib import Path
 
@@ -8,14 +7,13 @@ import pytest
 import scipy.fft
 from PIL import Image
 
-application = importlib.import_module("graphflow.cli.application")
+from graphflow.cli.common import run
 
 SCRIPT = Path(__file__).parents[2] / "experiments" / "image_diffusion.py"
 
 
 @pytest.fixture
 def script(monkeypatch):
-    monkeypatch.setattr(application, "cache_compiled_programs", lambda: None)
     return runpy.run_path(SCRIPT)
 
 
@@ -35,7 +33,7 @@ def test_quick_run_on_an_oblong_image(script, tmp_path):
     )
     Image.fromarray(pixels).save(image)
     arguments = ["--quick", "--image", str(image), "--out", str(tmp_path)]
-    application.run(script["app"], arguments)
+    run(script["app"], arguments)
     psnr = pd.read_csv(tmp_path / "results.csv", index_col=["t", "flow"]).psnr.unstack()
 
     clean = pixels / 255
@@ -59,5 +57,5 @@ def test_quick_run_on_an_oblong_image(script, tmp_path):
 )
 def test_refuses_bad_input(script, arguments, message, tmp_path, capsys):
     with pytest.raises(SystemExit):
-        application.run(script["app"], [*arguments, "--out", str(tmp_path)])
+        run(script["app"], [*arguments, "--out", str(tmp_path)])
     assert message in capsys.readouterr().err

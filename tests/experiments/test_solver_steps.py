@@ -1,4 +1,3 @@
-import importlib
 import runpy
 from pathlib import Path
 
@@ -6,14 +5,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-application = importlib.import_module("graphflow.cli.application")
+from graphflow.cli.common import run
 
 SCRIPT = Path(__file__).parents[2] / "experiments" / "solver_steps.py"
 
 
-def test_quick_run_shows_order_and_blow_up(tmp_path, monkeypatch):
-    monkeypatch.setattr(application, "cache_compiled_programs", lambda: None)
-    application.run(runpy.run_path(SCRIPT)["app"], ["--quick", "--out", str(tmp_path)])
+def test_quick_run_shows_order_and_blow_up(tmp_path):
+    run(runpy.run_path(SCRIPT)["app"], ["--quick", "--out", str(tmp_path)])
     table = pd.read_csv(tmp_path / "results.csv", index_col="solver")
     euler, default = table.loc["Euler"], table.loc["default"]
 

@@ -18,6 +18,7 @@ FIELDS = {
     "symmetric heat": lambda: f.Heat("symmetric"),
     "combinatorial heat and source": lambda: f.Heat("combinatorial") + f.Source(),
     "heat and double well": lambda: f.Heat() + 0.5 * f.DoubleWell(),
+    "dropout, switched off": lambda: f.Dropout(f.Heat(), 0.5, key=None),
     "perona-malik": lambda: f.PeronaMalik(0.7),
     "frozen attention": lambda: f.AttentionDiffusion(f.DotProductScore(W, V, heads=2)),
     "recomputed attention": lambda: f.AttentionDiffusion(

@@ -1,10 +1,10 @@
-"""Each field against its equation, written densely, and against what theory says of it."""
+"""Each field against its equation, written densely, and against theory."""
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.linalg
 import numpy as np
 import pytest
-import jax.scipy.linalg
 from examples import adjacency, dense_laplacian, graph_of, normal, rate
 from flax import nnx
 from numpy.testing import assert_allclose
@@ -50,7 +50,9 @@ def test_attention(frozen, over, axis):
     z = OTHER if frozen else X
     heads = zip(np.split(z @ W, 2, 1), np.split(z @ V, 2, 1), strict=True)
     p = np.mean([softmax(q @ k.T / np.sqrt(2), axis) for q, k in heads], 0)
-    field = f.AttentionDiffusion(f.DotProductScore(W, V, heads=2), frozen, over)
+    field = f.AttentionDiffusion(
+        f.DotProductScore(W, V, heads=2), frozen=frozen, over=over
+    )
     assert_rate(field, p @ X - CONNECTED * X, x0=OTHER)
     assert field.is_affine == frozen
 
@@ -198,3 +200,14 @@ def test_a_flax_layer_is_a_field_with_gradients():
         layer.kernel[...]
     )
     assert_allclose(nnx.grad(total)(layer)["kernel"][...], expected, 1e-6)
+
+
+def test_dropout_holds_one_mask_for_the_whole_solve():
+    decay = lambda seed: f.Dropout(f.ChannelMixing(-1.0), 0.5, jax.random.key(seed))
+    first, again, other = (
+        gf.solve(decay(seed), graph_of(A), X, 1, **TIGHT).state / X
+        for seed in (0, 0, 1)
+    )
+    assert_allclose(np.unique(first.round(6)), [np.exp(-2), 1], 1e-5)
+    assert (first == again).all()
+    assert (first != other).any()

@@ -171,7 +171,7 @@ def test_an_unpadded_graph_is_all_real():
 
 
 def test_padding_too_small_says_what_is_needed():
-    with pytest.raises(ValueError, match="at least 4 nodes .* and 2 edges"):
+    with pytest.raises(ValueError, match=r"at least 4 nodes .* and 2 edges"):
         gf.pad(Graph.from_edges([0, 1], [1, 2]), num_nodes=3, num_edges=5)
 
 

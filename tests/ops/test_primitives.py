@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from graphflow.graph import Pattern
-from graphflow.ops import primitives
+from graphflow.ops import materialize, primitives
 from graphflow.ops.primitives import multiply, pair_distance, pair_dot
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -184,3 +184,9 @@ def test_other_platforms_get_no_cpu_call(platform):
     text = gradient.trace(*operands()).lower(lowering_platforms=(platform,)).as_text()
     assert "scatter" in text
     assert "custom_call" not in text
+
+
+def test_materialize_is_the_identity_under_every_transformation():
+    cube = lambda x: (materialize(x * x) * x).sum()
+    x = normal(2, 3)
+    assert_allclose(jax.jit(jax.vmap(jax.hessian(cube)))(x), 6 * x[:, None] * np.eye(3))

@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import graphflow as gf
-from graphflow.cli.application import cache_compiled_programs, fail
+from graphflow.cli.common import cache_compiled_programs, fail
 from graphflow.sweeps.settings import CollapseSettings
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import graphflow as gf
-from graphflow.cli.application import cache_compiled_programs, fail
+from graphflow.cli.common import cache_compiled_programs, fail
 
 
 def train(
@@ -58,9 +58,7 @@ def train(
     )
     print(dumps(result.to_dict(), indent=2) if json else result)
     if result.diverged:
-        fail(
-            f"{result.diverged} runs diverged. Take more steps, or a lower learning rate."
-        )
+        fail(f"{result.diverged} runs diverged. Take more steps, or learn more slowly.")
 
 
 def _setting(assignment: str) -> tuple[str, Any]:

@@ -3,12 +3,13 @@
 import dataclasses
 import hashlib
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse.csgraph
 from jaxtyping import Bool, Float32, Int32
 
+from graphflow.checks import require_whole
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Arcs
 
@@ -146,9 +147,3 @@ def random_splits(
 def seeded(seed: int) -> np.random.Generator:
     require_whole(0, seed=seed)
     return np.random.default_rng(int(seed))
-
-
-def require_whole(least: int, **arguments: Any) -> None:
-    for name, value in arguments.items():
-        if np.ndim(value) or np.asarray(value).dtype.kind not in "iu" or value < least:
-            raise ValueError(f"{name} must be an integer ≥ {least}, not {value!r}.")

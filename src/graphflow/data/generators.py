@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Int
 from numpy.random import Generator
 
-from graphflow.data.dataset import Dataset, require_whole, seeded
+from graphflow.checks import require_whole
+from graphflow.data.dataset import Dataset, seeded
 from graphflow.graph import Graph
 from graphflow.graph.arcs import require_size
 

@@ -7,6 +7,7 @@ import jax
 from jaxtyping import ArrayLike, Float
 
 from graphflow import ops
+from graphflow.checks import require_choice
 from graphflow.fields.base import (
     Energy,
     Features,
@@ -56,7 +57,6 @@ class SignedDiffusion(Diffusion):
     beta: Scalar
     score: Score | None
     normalization: ops.Normalization = eqx.field(static=True)
-    frozen: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class DoubleWell(NodeField):
     per: Well = eqx.field(default="channel", static=True)
 
     def __check_init__(self) -> None:
-        ops.require_choice("The double well", self.per, Well)
+        require_choice("The double well", self.per, Well)
 
     def __call__(self, t: Scalar, x: Features, graph: Graph, ctx: None) -> Features:
         return x * self._gap(x)

@@ -29,7 +29,7 @@ def from_energy(energy: Callable[..., Scalar], **parameters: Any) -> Field:
 
 
 def from_layer(layer: Callable[[State], State]) -> Field:
-    """The field `layer(x)`, for a flax or equinox layer. Gradients reach its weights."""
+    """The field `layer(x)`, for a flax or equinox layer. Its weights get gradients."""
     return from_function(_apply_layer, layer=as_leafy(layer))
 
 

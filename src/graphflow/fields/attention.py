@@ -4,7 +4,8 @@ import equinox as eqx
 import jax.numpy as jnp
 
 from graphflow import ops
-from graphflow.fields.base import Features, Scalar, as_leafy, coefficient
+from graphflow.checks import require_choice
+from graphflow.fields.base import Coefficient, Features, as_leafy, coefficient
 from graphflow.fields.diffusion import Diffusion
 from graphflow.fields.scores import DistanceScore, DotProductScore, Score, attention
 from graphflow.fields.spectrum import STOCHASTIC, Disc
@@ -21,11 +22,10 @@ class AttentionDiffusion(Diffusion):
     """
 
     score: Score = eqx.field(default=DotProductScore(), converter=as_leafy)
-    frozen: bool = eqx.field(default=True, static=True)
-    over: ops.Side = eqx.field(default="incoming", static=True)
+    over: ops.Side = eqx.field(default="incoming", static=True, kw_only=True)
 
     def __check_init__(self) -> None:
-        ops.require_choice("over", self.over, ops.Side)
+        require_choice("over", self.over, ops.Side)
 
     def laplacian(self, x: Features, graph: Graph) -> ops.Laplacian:
         total = ops.sum_incoming if self.over == "incoming" else ops.sum_outgoing
@@ -45,8 +45,10 @@ class Beltrami(AttentionDiffusion):
     """
 
     score: Score = eqx.field(default_factory=DistanceScore, converter=as_leafy)
-    frozen: bool = eqx.field(default=False, static=True)
-    position_scale: Scalar = eqx.field(default=1.0, converter=coefficient)
+    frozen: bool = eqx.field(default=False, static=True, kw_only=True)
+    position_scale: Coefficient = eqx.field(
+        default=1.0, kw_only=True, converter=coefficient
+    )
 
     def laplacian(self, x: tuple[Features, Features], graph: Graph) -> ops.Laplacian:  # type: ignore[override]
         positions, features = x

@@ -4,7 +4,7 @@ import abc
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import equinox as eqx
 import jax
@@ -18,6 +18,8 @@ from graphflow.graph import Graph
 Scalar = Float[Array, ""]
 Features = Float[Array, "nodes *channels"]
 State: TypeAlias = PyTree[Features]
+# An array once stored, but any number on the way in.
+Coefficient: TypeAlias = Annotated[Any, Float[Array, "*channels"]]
 Energy = Callable[[State, Graph, Any], Scalar]
 Metric = Literal["euclidean", "degree", "nodewise", "other"]
 
@@ -216,12 +218,12 @@ class Combination(Field):
 
 
 def coefficient(value: Any) -> Float[Array, "..."]:
-    """An array leaf. Python numbers stay weakly typed, and take the state's precision."""
+    """An array leaf. Python numbers stay weakly typed, so they promote nothing."""
     return jnp.asarray(value) * 1.0
 
 
 def as_leafy(function: Callable | None) -> Any:
-    """A callable that is safe in a pytree: a module as it is, a function as static data."""
+    """Safe in a pytree: a module as it is, and a bare function as static data."""
     is_bare = jax.tree_util.all_leaves([function]) and callable(function)
     return jax.tree_util.Partial(function) if is_bare else function  # type: ignore[arg-type]
 

@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from graphflow import ops
+from graphflow.checks import require_choice
 from graphflow.fields.base import (
+    Coefficient,
     Features,
     FirstOrderField,
     Metric,
@@ -22,7 +24,7 @@ from graphflow.graph import Graph
 class Diffusion(FirstOrderField):
     """`ẋ = -L(x) x`. Subclasses give the Laplacian, and say if it is `frozen` at x0."""
 
-    frozen: eqx.AbstractVar[bool]
+    frozen: bool = eqx.field(default=True, static=True, kw_only=True)
 
     @abc.abstractmethod
     def laplacian(self, x: State, graph: Graph) -> ops.Laplacian: ...
@@ -56,7 +58,7 @@ class Heat(Diffusion):
     frozen: bool = eqx.field(default=True, static=True, init=False, repr=False)
 
     def __check_init__(self) -> None:
-        ops.require_choice("normalization", self.normalization, ops.Normalization)
+        require_choice("normalization", self.normalization, ops.Normalization)
 
     def laplacian(self, x: Features, graph: Graph) -> ops.Laplacian:
         return ops.Laplacian.of(graph, self.normalization, x.dtype)
@@ -82,7 +84,7 @@ class PeronaMalik(Diffusion):
     Differences above the `contrast` λ conduct poorly, so boundaries survive.
     """
 
-    contrast: Scalar = eqx.field(default=1.0, converter=coefficient)
+    contrast: Coefficient = eqx.field(default=1.0, converter=coefficient)
     frozen: bool = eqx.field(default=False, static=True, init=False, repr=False)
 
     def laplacian(self, x: Features, graph: Graph) -> ops.Laplacian:

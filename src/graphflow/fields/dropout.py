@@ -9,7 +9,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
 
 from graphflow import ops
-from graphflow.fields.base import Field, Scalar, State, coefficient
+from graphflow.fields.base import Coefficient, Field, Scalar, State, coefficient
 from graphflow.graph import Graph
 
 
@@ -21,7 +21,7 @@ class Dropout(Field):
     """
 
     field: Field
-    rate: Scalar = eqx.field(converter=coefficient)
+    rate: Coefficient = eqx.field(converter=coefficient)
     key: PRNGKeyArray | None
 
     def setup(self, graph: Graph, x0: State) -> tuple[State, Any]:

@@ -5,9 +5,16 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from graphflow.fields.base import Features, Field, Scalar, as_leafy, coefficient
+from graphflow.fields.base import (
+    Coefficient,
+    Features,
+    Field,
+    Scalar,
+    as_leafy,
+    coefficient,
+)
 from graphflow.fields.spectrum import Disc
 from graphflow.graph import Graph
 
@@ -15,14 +22,14 @@ Phase = tuple[Features, Features]
 
 
 class GraphCON(Field):
-    """`x″ = σ(coupling(x)) - γ x - α x′`: any first-order field, lifted to second order.
+    """`x″ = σ(coupling(x)) - γ x - α x′`: a first-order field lifted to second order.
 
     The state is the pair `(features, velocities)`.
     """
 
     coupling: Field | None = None
-    gamma: Float[Array, "*channels"] = eqx.field(default=1.0, converter=coefficient)
-    alpha: Float[Array, "*channels"] = eqx.field(default=1.0, converter=coefficient)
+    gamma: Coefficient = eqx.field(default=1.0, converter=coefficient)
+    alpha: Coefficient = eqx.field(default=1.0, converter=coefficient)
     activation: Callable[[Array], Array] | None = eqx.field(
         default=None, converter=as_leafy
     )

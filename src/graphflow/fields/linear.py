@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from graphflow import ops
 from graphflow.fields.base import (
+    Coefficient,
     Energy,
     Features,
     FirstOrderField,
@@ -25,7 +26,7 @@ from graphflow.graph import Graph
 
 
 class _Linear(FirstOrderField):
-    weight: Float[Array, "*channels"] = eqx.field(default=1.0, converter=coefficient)
+    weight: Coefficient = eqx.field(default=1.0, converter=coefficient)
     symmetric: bool = eqx.field(default=False, static=True, kw_only=True)
 
     @property

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from graphflow import ops
-from graphflow.fields.base import Features, Scalar, as_leafy, coefficient
+from graphflow.fields.base import Coefficient, Features, as_leafy, coefficient
 from graphflow.graph import Graph
 
 Scores = Float[Array, "heads arcs"]
@@ -57,7 +57,7 @@ class DotProductScore(_QueryKey):
 class DistanceScore(_QueryKey):
     """`-‖q_i - k_j‖² / 2ℓ²`, which a softmax turns into a Gaussian of that `length`."""
 
-    length: Scalar = eqx.field(default=1.0, converter=coefficient)
+    length: Coefficient = eqx.field(default=1.0, converter=coefficient)
 
     def __call__(self, x: Features, graph: Graph) -> Scores:
         distance = jax.vmap(ops.edge_squared_distance, (None, 0, 0))
@@ -67,14 +67,14 @@ class DistanceScore(_QueryKey):
 class KernelScore(DistanceScore):
     """`σ² exp(-‖q_i - k_j‖² / 2ℓ²)`: GRAND's exponential kernel, with `scale` σ."""
 
-    scale: Scalar = eqx.field(default=1.0, converter=coefficient)
+    scale: Coefficient = eqx.field(default=1.0, converter=coefficient)
 
     def __call__(self, x: Features, graph: Graph) -> Scores:
         return self.scale**2 * jnp.exp(super().__call__(x, graph))
 
 
 class AdditiveScore(_QueryKey):
-    """`LeakyReLU(Σ q_i + Σ k_j)` with slope 0.2, as in GAT (Veličković et al., 2018)."""
+    """`LeakyReLU(Σ q_i + Σ k_j)` with slope 0.2: GAT (Veličković et al., 2018)."""
 
     def __call__(self, x: Features, graph: Graph) -> Scores:
         def score(q: Array, k: Array) -> Array:

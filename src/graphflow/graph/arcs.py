@@ -7,6 +7,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from graphflow.checks import require_choice
+
 MAX_SIZE = 2**31 - 1  # of nodes and of arcs: indices are 32-bit
 
 Indices = Int[np.ndarray, " arcs"]
@@ -33,8 +35,7 @@ def from_edges(
     duplicates: Duplicates,
 ) -> Arcs:
     """Check an edge list, resolve repeated edges and mirror undirected ones."""
-    if duplicates not in ("merge", "sum"):
-        raise ValueError(f"duplicates must be 'merge' or 'sum', not {duplicates!r}.")
+    require_choice("duplicates", duplicates, Duplicates)
     senders, receivers, num_nodes = _checked_endpoints(senders, receivers, num_nodes)
     weights = checked_weights(weights, senders, receivers)
     if not directed:

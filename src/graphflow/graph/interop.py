@@ -96,7 +96,7 @@ def read_pyg(d: Any, directed: bool | None) -> tuple[Arcs, list[int] | None]:
     """The arcs and, for a `Batch`, the number of nodes in each graph."""
 
     def array(name: str) -> Any:
-        tensor = getattr(d, name, None)
+        tensor: Any = getattr(d, name, None)
         return tensor.detach().cpu().numpy() if hasattr(tensor, "detach") else tensor
 
     edge_index, offsets = array("edge_index"), array("ptr")

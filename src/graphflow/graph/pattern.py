@@ -12,7 +12,7 @@ class Pattern(NamedTuple):
     """Entries in row order (CSR), and the same entries in column order (CSC).
 
     Values are kept apart, in row order, so that they can be differentiated.
-    Kernels trust these indices: build a pattern with `from_sorted` alone.
+    Kernels trust these indices to be in range, and check none.
     """
 
     row_offsets: Int[Array, " rows+1"]

@@ -12,13 +12,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from graphflow.checks import require_choice
 from graphflow.graph import Graph
 from graphflow.metrics.classes import Classes, labelled_features
 from graphflow.metrics.classifier import Weights, classified_features
 from graphflow.metrics.inputs import Features, Mask, checked_matrix
 from graphflow.metrics.labels import Labels
 from graphflow.metrics.numerics import MATRIX, frobenius, matmul, unit
-from graphflow.ops.normalization import require_choice
 
 Frame = Literal["etf", "of"]
 

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from graphflow import ops
+from graphflow.checks import require_choice
 from graphflow.graph import Graph
 from graphflow.metrics.inputs import Features, Mask, checked_mask, checked_matrix
 from graphflow.metrics.numerics import ratio, scale_of
-from graphflow.ops.normalization import require_choice
 
 Normalization = Literal["combinatorial", "symmetric", "per_node"]
 

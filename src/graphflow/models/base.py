@@ -23,7 +23,7 @@ Logits = Float[Array, "nodes classes"]
 
 
 class Inputs(NamedTuple):
-    """A dataset on the device. With a `pattern`, `features` holds only the non-zeros."""
+    """A dataset on the device. With a `pattern`, `features` are the non-zeros."""
 
     graph: Graph
     features: Float[Array, "nodes channels"] | Float[Array, " entries"]
@@ -61,17 +61,16 @@ class Model(Settings, abc.ABC):
             raise ValueError(f"The dataset {data.name!r} has no features to train on.")
         features = np.asarray(data.features)
         for node, channel in np.argwhere(~np.isfinite(features))[:1]:
-            raise ValueError(
-                f"Feature {channel} of node {data.node_ids[node]!r} is {features[node, channel]}."
-            )
+            name, value = data.node_ids[node], features[node, channel]
+            raise ValueError(f"Feature {channel} of node {name!r} is {value}.")
         # Raises for a negative weight, which under jit could only give NaN.
         ops.normalized_weights(data.graph)
         graph = self.prepare_graph(data.graph)
         if np.count_nonzero(features) >= _SPARSE_BELOW * features.size:
             return Inputs(graph, ops.as_float(features))
-        where = np.nonzero(features)
-        pattern = Pattern.from_sorted(*where, features.shape)
-        return Inputs(graph, ops.as_float(features[where]), pattern)
+        rows, columns = np.nonzero(features)
+        pattern = Pattern.from_sorted(rows, columns, features.shape)
+        return Inputs(graph, ops.as_float(features[rows, columns]), pattern)
 
     def prepare_graph(self, graph: Graph) -> Graph:
         return graph.add_self_loops()
@@ -90,11 +89,11 @@ class Model(Settings, abc.ABC):
     def candidates(
         self, layers: nnx.Dict, inputs: Inputs
     ) -> Float[Array, "choices nodes classes"]:
-        """Predictions for the validation score to choose from, once training is over."""
+        """Predictions for the validation score to choose from after training."""
         return self.logits(layers, inputs)[None]
 
     def encode(self, layer: nnx.Linear, inputs: Inputs, key: Key) -> Array:
-        """`layer(dropout(features))`, touching only the non-zeros of sparse features."""
+        """`layer(dropout(features))`, on the non-zeros alone if they are few."""
         features = ops.dropout(inputs.features, self.input_dropout, key)
         if inputs.pattern is None:
             return layer(features)

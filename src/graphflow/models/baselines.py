@@ -61,7 +61,7 @@ class GCN(Model):
 
 
 class GAT(Model):
-    """Two layers of additive attention, the first with `heads` (Veličković et al., 2018)."""
+    """Two attention layers, the first with `heads` (Veličković et al., 2018)."""
 
     heads: int = 4
 

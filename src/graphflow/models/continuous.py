@@ -19,6 +19,8 @@ from graphflow.models.base import Inputs, Key, Logits, Model, linear, split
 Solver = Literal["euler", "rk4", "adaptive", "exponential"]
 
 RTOL = 1e-3
+# Longer flows take several exponential steps, since every term is compiled.
+MOST_DEGREE = 40
 _STOPS_PER_TIME = 8
 # Up to this many fixed steps, the gradient keeps them all rather than recomputing.
 _MOST_STORED_STEPS = 32
@@ -46,8 +48,9 @@ class Continuous(Model):
         super().__post_init__()
         if self.solver == "exponential":
             # Rounded up, so that nearby times share a program.
-            degree = solvers.Exponential.reaching(self.time, RTOL).degree
-            vars(self)["degree"] = -(-degree // 4) * 4
+            reach = min(self.time, MOST_DEGREE)
+            degree = solvers.Exponential.reaching(reach, RTOL).degree
+            vars(self)["degree"] = min(-(-degree // 4) * 4, MOST_DEGREE)
 
     @abc.abstractmethod
     def parameters(self, inputs: Inputs, rngs: nnx.Rngs) -> dict[str, Any]:
@@ -121,7 +124,7 @@ class Continuous(Model):
         multiple: int = 1,
         **options: Any,
     ) -> solvers.Solution:
-        """Solve up to `multiple` × `time`. `options`, such as `observe`, go to `solve`."""
+        """Flow to `multiple` × `time`. Options such as `observe` go to `solve`."""
         solver, steps = {
             "euler": (self.euler, self.steps * multiple),
             "rk4": (solvers.RK4(), self.steps * multiple),

@@ -12,7 +12,7 @@ from graphflow.fields.base import Field, State
 from graphflow.fields.scores import Score
 from graphflow.graph import Graph
 from graphflow.models.base import Inputs, Key, constant, linear, split
-from graphflow.models.continuous import Continuous, with_source
+from graphflow.models.continuous import MOST_DEGREE, Continuous, with_source
 
 _ENCODING_WIDTH = 64
 
@@ -45,7 +45,7 @@ class GRAND(Continuous):
 
     def field(self, layers: nnx.Dict) -> Field:
         diffusion = fields.AttentionDiffusion(
-            self.score(layers), self.frozen, self.over
+            self.score(layers), frozen=self.frozen, over=self.over
         )
         return with_source(diffusion * jax.nn.sigmoid(layers.rate[...]), layers)
 
@@ -55,8 +55,9 @@ class GRAND(Continuous):
             return fields.DotProductScore(*projections)
         return fields.KernelScore(*projections, layers.length[...], layers.scale[...])
 
-    def _exponential_steps(self, multiple: int) -> int:
-        return multiple  # The rate stays below 1, so the degree reaches `time`.
+    def _exponential_steps(self, multiple: int) -> int | None:
+        # The rate stays below 1, so a degree that was not capped reaches `time`.
+        return multiple if self.degree < MOST_DEGREE else None
 
 
 class BLEND(GRAND):
@@ -112,4 +113,5 @@ class BLEND(GRAND):
         return layers.graph.get_value() if self.rewire else inputs.graph
 
     def _nearest(self, layers: nnx.Dict, inputs: Inputs) -> Graph:
-        return rewiring.knn(self.initial_state(layers, inputs, None), self.neighbours)
+        z, real = self.initial_state(layers, inputs, None), inputs.graph.node_mask
+        return rewiring.knn(jnp.where(real[:, None], z, jnp.nan), self.neighbours)

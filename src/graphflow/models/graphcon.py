@@ -60,7 +60,7 @@ class GraphCON(Continuous):
             )
             score = kind(layers.query, layers.key, self.heads)
             mean = (
-                fields.AttentionDiffusion(score, not self.nonlinear)
+                fields.AttentionDiffusion(score, frozen=not self.nonlinear)
                 + fields.ChannelMixing()
             )
         if not self.nonlinear:

@@ -51,9 +51,9 @@ class Settings:
         """A copy with some settings changed. An unknown one raises."""
         known = self.to_dict()
         for name in changes.keys() - known.keys():
-            close = difflib.get_close_matches(name, known) or list(known)
+            close = ", ".join(difflib.get_close_matches(name, known) or known)
             raise ValueError(
-                f"{type(self).__name__} has no setting {name!r}; try {', '.join(close)}."
+                f"{type(self).__name__} has no setting {name!r}; try {close}."
             )
         return type(self)(**known | changes)
 

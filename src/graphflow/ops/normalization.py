@@ -1,6 +1,6 @@
 """Degrees, and arc weights normalised by them or by a softmax."""
 
-from typing import Literal, get_args
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, ArrayLike, Float
 
+from graphflow.checks import require_choice
 from graphflow.graph import Graph
 from graphflow.ops.messages import (
     at_receivers,
@@ -19,12 +20,6 @@ from graphflow.ops.messages import (
 
 Normalization = Literal["random_walk", "symmetric", "combinatorial"]
 Side = Literal["incoming", "outgoing"]
-
-
-def require_choice(name: str, value: object, choices: object) -> None:
-    """Raise unless `value` is among those of the `Literal` type `choices`."""
-    if value not in get_args(choices):
-        raise ValueError(f"{name} must be one of {get_args(choices)}, not {value!r}.")
 
 
 def degree(graph: Graph, dtype: DTypeLike | None = None) -> Float[Array, " nodes"]:

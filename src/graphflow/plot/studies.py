@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
+from graphflow.files import write_atomically
 from graphflow.plot.lines import curves
 from graphflow.plot.maps import heatmap
 from graphflow.sweeps import FAMILIES
-from graphflow.files import write_atomically
 
 SPREAD = "median and range over seeds; solver noise and undefined values are left out"
 

@@ -43,7 +43,7 @@ class Adams(Stepper):
             y1, *_, result = RK4().step(terms, t0, t1, y0, args, None, False)
             return y1, result
 
-        def multistep() -> tuple[State, RESULTS]:
+        def multistep() -> tuple:
             predicted, implicit_weight = extrapolate(BASHFORTH), self.weights[0]
             if not implicit_weight:
                 return predicted, RESULTS.successful

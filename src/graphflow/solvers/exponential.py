@@ -27,8 +27,8 @@ from graphflow.solvers.runge_kutta import combine
 class _Series(diffrax.AbstractLocalInterpolation):
     """The solution anywhere within a step, from that step's basis."""
 
-    t0: Scalar
-    t1: Scalar
+    t0: Scalar  # type: ignore[misc]
+    t1: Scalar  # type: ignore[misc]
     y0: State
     basis: State
     center: Scalar
@@ -150,7 +150,7 @@ _TINY = 1e-2
 
 
 def _coefficients(disc: Disc, h: Scalar, count: int) -> Float[Array, " count"]:
-    """Of `∫₀ʰ exp(s(center + radius·z)) ds` in z, from its values round the unit circle."""
+    """Of `∫₀ʰ exp(s(center + radius·z)) ds` in z, by a Fourier transform."""
     points = 2 * count + 16
     angles = np.pi * (np.arange(points) + 0.5) / points
     z = np.cos(angles) if disc.real else np.exp(1j * angles)

@@ -29,11 +29,12 @@ def checked_state(field: Field, graph: Graph, x0: Any) -> State:
         raise TypeError(f"Expected a gf.Graph, not a {type(graph).__name__}.")
     x0 = jax.tree.map(ops.as_float, x0, is_leaf=lambda x: isinstance(x, list))
     if parts := field.state_parts:
-        expected = jax.tree.structure(parts if len(parts) > 1 else parts[0])
-        if jax.tree.structure(x0) != expected:
+        expected: Any = jax.tree.structure(parts if len(parts) > 1 else parts[0])
+        if expected != jax.tree.structure(x0):
             form = f"the tuple ({', '.join(parts)})" if len(parts) > 1 else "one array"
+            shapes = jax.tree.map(jnp.shape, x0)
             raise ValueError(
-                f"For this field x0 must be {form}, not {jax.tree.map(jnp.shape, x0)}-shaped."
+                f"For this field x0 must be {form}, but has shape {shapes}."
             )
     for leaf in jax.tree.leaves(x0):
         graph.check_nodes(leaf, "x0")

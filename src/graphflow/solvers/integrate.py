@@ -22,7 +22,7 @@ from graphflow.solvers.runge_kutta import Unrolled
 from graphflow.solvers.solution import Solution, SolveError, Status
 
 DEFAULT_INTERVALS = 50
-DEFAULT_CHECKPOINTS = 10
+DEFAULT_CHECKPOINTS = 8
 
 
 def solve(
@@ -143,7 +143,8 @@ def _solve(
     safe_ts = None if ts is None else jnp.where(valid & (ts <= t1), ts, t1)
 
     x0 = jax.tree.map(graph.zero_padding, x0)
-    ctx, count, accurate = field.setup(graph, x0), steps, True
+    ctx, accurate = field.setup(graph, x0), jnp.bool(True)
+    count: int | Array | None = steps
     if isinstance(solver, Exponential):
         solver = solver.fitted(field.spectrum(graph, ctx), t1.dtype)
         needed = solver.steps_needed(jax.lax.stop_gradient(t1), rtol)
@@ -171,7 +172,7 @@ def _solve(
     exhausted = raw.result == RESULTS.max_steps_reached
     failures = {
         Status.INVALID_TIMES: ~valid,
-        Status.INACCURATE: jnp.logical_not(accurate),
+        Status.INACCURATE: ~accurate,
         Status.SOLVER_FAILED: (raw.result != RESULTS.successful)
         & ~diverged
         & ~exhausted,
@@ -191,7 +192,7 @@ def _solve(
 
 # Jitted so that the field is traced and differentiated once, not once per stage.
 @eqx.filter_jit
-def _rate(t: Scalar, x: State, args: tuple[Field, Graph, Any]) -> State:
+def _rate(t: Any, x: State, args: tuple[Field, Graph, Any]) -> State:
     field, graph, ctx = args
     rate = field(t, x, graph, ctx)
     given, expected = jax.tree.map(jnp.shape, (rate, x))
@@ -202,7 +203,7 @@ def _rate(t: Scalar, x: State, args: tuple[Field, Graph, Any]) -> State:
     return jax.tree.map(lambda r, x: graph.zero_padding(r).astype(x.dtype), rate, x)
 
 
-def _no_rate(t: Scalar, x: State, args: Any) -> State:
+def _no_rate(t: Any, x: State, args: Any) -> State:
     return jax.tree.map(jnp.zeros_like, x)
 
 
@@ -240,7 +241,7 @@ def _stepping(
 def _saving(
     ts: Array | None, observers: Observers | None, adjoint: diffrax.AbstractAdjoint
 ) -> tuple[diffrax.SaveAt, Callable[[Any], tuple[Scalar, State, dict[str, Any]]]]:
-    """What diffrax should save, and how to read the last time, state and observations."""
+    """What diffrax saves, and how to read the last time, state and observations."""
     last = lambda ys: jax.tree.map(lambda y: y[-1], ys)
     if observers is None:
         return diffrax.SaveAt(t1=True), lambda raw: (raw.ts[0], last(raw.ys), {})

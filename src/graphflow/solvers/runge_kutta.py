@@ -24,7 +24,7 @@ def combine(coefficients: Sequence[Any], states: Sequence[State]) -> State:
 
 
 class Unrolled(diffrax.AbstractAdaptiveSolver):
-    """One of diffrax's explicit Runge–Kutta methods, with the same steps and interpolant.
+    """An explicit Runge–Kutta method of diffrax, with its steps and interpolant.
 
     diffrax loops over a buffer of stages. Written out, they fuse with the field, and
     their gradient is several times faster.

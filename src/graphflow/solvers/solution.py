@@ -42,12 +42,12 @@ _EXPLANATIONS = {
         "max_steps or loosen rtol and atol; if the field is stiff, normalise it or use "
         "an implicit solver."
     ),
-    Status.SOLVER_FAILED: "The solver's inner iteration failed at {time}. Take more steps.",
+    Status.SOLVER_FAILED: "An implicit step failed at {time}. Take more steps.",
     Status.INACCURATE: (
         "Exponential cannot meet rtol in so few steps. Leave steps out, or raise it or "
         "the degree."
     ),
-    Status.INVALID_TIMES: "t1 must be finite and at least 0, and ts must rise from 0 to t1.",
+    Status.INVALID_TIMES: "t1 must be finite, and ts must rise from 0 up to t1.",
 }
 
 
@@ -61,4 +61,4 @@ class Solution(eqx.Module):
     """Each observer's values, with a leading axis over `ts`."""
     ok: Bool[Array, ""]
     stats: dict[str, Array]
-    """`num_steps`, `num_accepted_steps`, `num_rejected_steps`, `status`, `t_reached`."""
+    """diffrax's counts of steps, the `status`, and `t_reached`."""

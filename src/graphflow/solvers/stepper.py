@@ -18,7 +18,7 @@ class Stepper(diffrax.AbstractSolver):
     def advance(
         self, terms: Any, t0: Any, t1: Any, y0: State, args: Any, memory: Any
     ) -> tuple[State, Any, diffrax.RESULTS]:
-        """The state at `t1`, what the next step should remember, and whether it worked."""
+        """The state at `t1`, what the next step remembers, and whether it worked."""
 
     def func(self, terms: Any, t0: Any, y0: State, args: Any) -> State:
         return terms.vf(t0, y0, args)

@@ -1,7 +1,6 @@
 """Positional encodings: a row for each node, which is zero for padding."""
 
 import math
-import numbers
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +10,7 @@ from jaxtyping import Array, Float
 from scipy.sparse.csgraph import connected_components
 
 from graphflow import ops
+from graphflow.checks import require_whole
 from graphflow.graph import Graph
 from graphflow.spectral.subspace import lowest_eigenvectors
 
@@ -28,7 +28,7 @@ def laplacian_encoding(graph: Graph, width: int, seed: int = 0) -> Encoding:
     >>> [round(value, 3) for value in laplacian_encoding(path, 2)[:, 1].tolist()]
     [-0.5, 0.707, -0.5]
     """
-    _check_width(width)
+    require_whole(1, width=width)
     graph.require_undirected("The Laplacian encoding")
     if graph.num_graphs > 1:
         raise ValueError(
@@ -68,7 +68,7 @@ def pagerank_encoding(
 
 def random_encoding(graph: Graph, width: int, seed: int = 0) -> Encoding:
     """Independent standard normal entries, which tell nodes apart and nothing more."""
-    _check_width(width)
+    require_whole(1, width=width)
     # Drawn row by row, so that padding leaves the real nodes' rows as they were.
     draws = np.random.default_rng(seed).normal(size=(graph.num_nodes, width))
     return graph.zero_padding(jnp.asarray(draws, graph.weights.dtype))
@@ -105,8 +105,3 @@ def _symmetric_laplacian(
         (entries, (np.arange(n), component)), (n, count)
     )
     return (scipy.sparse.diags_array(diagonal[:n]) - adjacency).tocsr(), null_space
-
-
-def _check_width(width: int) -> None:
-    if not isinstance(width, numbers.Integral) or width < 1:
-        raise ValueError(f"width must be a whole number of at least 1, not {width!r}.")

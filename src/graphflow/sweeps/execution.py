@@ -10,7 +10,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from graphflow import ops
+from graphflow.checks import require_choice
 from graphflow.solvers import SolveError
 from graphflow.sweeps.grid import Axes, Cell, cells, describe
 from graphflow.sweeps.outcomes import Outcome
@@ -41,7 +41,7 @@ def traced_tasks(
     fn: CellFunction, axes: Axes, traced: Sequence[str], lanes: Lanes, chunk: int | None
 ) -> list[Task]:
     """One program for each combination of the other axes, and one task per chunk."""
-    ops.require_choice("lanes", lanes, Lanes)
+    require_choice("lanes", lanes, Lanes)
     for name in traced:
         if name not in axes:
             raise ValueError(f"traced names {name!r}, but the axes are {list(axes)}.")

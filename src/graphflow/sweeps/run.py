@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 from tqdm.auto import tqdm
 
-from graphflow.data.dataset import require_whole
+from graphflow.checks import require_whole
 from graphflow.sweeps import execution
 from graphflow.sweeps.execution import CellFunction, Lanes
 from graphflow.sweeps.folder import Folder

@@ -90,18 +90,20 @@ def score(
 
 
 def _epoch(model: Model, task: Task, progress: Progress, metric: Metric) -> Progress:
-    structure, parameters, fixed = nnx.split(progress.layers, nnx.Param, ...)
+    structure, parameters, *fixed = nnx.split(progress.layers, nnx.Param, ...)
     key = jax.random.fold_in(jax.random.wrap_key_data(progress.key), progress.epoch)
 
     def training_loss(parameters: Any) -> Array:
-        logits = model.logits(nnx.merge(structure, parameters, fixed), task.inputs, key)
+        logits = model.logits(
+            nnx.merge(structure, parameters, *fixed), task.inputs, key
+        )
         return _cross_entropy(logits, task.labels, task.train)
 
     loss, gradient = jax.value_and_grad(training_loss)(parameters)
     updates, optimizer = _optimizer(model).update(
         gradient, progress.optimizer, parameters
     )
-    layers = nnx.merge(structure, optax.apply_updates(parameters, updates), fixed)
+    layers = nnx.merge(structure, optax.apply_updates(parameters, updates), *fixed)
 
     logits = model.logits(layers, task.inputs)
     value = score(logits, task.labels, task.validation, metric)

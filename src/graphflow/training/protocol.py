@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from graphflow.checks import require_choice, require_whole
 from graphflow.data import Dataset, Splits, random_splits
-from graphflow.data.dataset import require_whole
-from graphflow.ops import require_choice
 from graphflow.training.loop import Metric
 
 _RANDOM_SPLITS = 10
@@ -75,7 +74,7 @@ class Protocol:
             "data_hash": self.data.fingerprint,
             "splits": self.name,
             "num_splits": len(self.masks.train),
-            "splits_hash": hashlib.sha256(np.packbits(self.masks)).hexdigest(),
+            "splits_hash": hashlib.sha256(np.packbits(self.masks).data).hexdigest(),
             "largest_component": self.largest_component,
             "seeds": int(self.seeds),
             "seed": int(self.seed),

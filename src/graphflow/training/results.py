@@ -78,11 +78,11 @@ class Result:
 
     def __repr__(self) -> str:
         protocol, count = self.protocol, len(self.runs)
-        scores = f"test {protocol.metric} {self.test_mean:.2f} ± {self.test_std:.2f} over {count} runs"
-        outcome = (
-            f"{self.diverged} of {count} runs diverged" if self.diverged else scores
-        )
-        return f"{type(self.model).__name__} on {protocol.data.name} ({protocol.name} splits): {outcome}"
+        outcome = f"test {protocol.metric} {self.test_mean:.2f} ± {self.test_std:.2f}"
+        if self.diverged:
+            outcome = f"{self.diverged} of {count} runs diverged"
+        name, data = type(self.model).__name__, protocol.data.name
+        return f"{name} on {data}, {count} runs on {protocol.name} splits: {outcome}"
 
 
 def describe(model: Model, protocol: Protocol) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from tqdm.auto import tqdm
 
 from graphflow import data as datasets
 from graphflow import models
+from graphflow.checks import require_whole
 from graphflow.data import Dataset, Splits
-from graphflow.data.dataset import require_whole
 from graphflow.models import Model
 from graphflow.training import loop
 from graphflow.training.checkpoints import RESULTS, Folder
@@ -96,7 +96,7 @@ def load(
 ) -> Result:
     """The result of a finished `train(..., out=out)`, recomputed from its weights.
 
-    Pass `data` unless it is a named dataset, and `model` if its class or field is yours.
+    Pass `data` unless it is a named dataset, and `model` if it is your own.
     """
     folder = Folder(Path(out).expanduser().resolve())
     record = folder.manifest()
@@ -191,7 +191,9 @@ class _Trainer:
             )
             for mask in protocol.masks[1:]
         )
-        is_continuous = isinstance(self.model, models.Continuous)
+        stopping_time = None
+        if isinstance(self.model, models.Continuous):
+            stopping_time = float(self.model.stopping_times()[int(choice)])
         return Run(
             split,
             seed,
@@ -200,7 +202,7 @@ class _Trainer:
             test,
             int(state.best_epoch) + 1,
             int(state.epoch),
-            float(self.model.stopping_times()[int(choice)]) if is_continuous else None,
+            stopping_time,
             logits,
             state.best_layers,
             np.asarray(state.history)[: int(state.epoch)],

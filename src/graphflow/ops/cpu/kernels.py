@@ -47,7 +47,7 @@ def matrix_product(real: type, width: int, permuted: bool) -> Kernel:
         x, out = at(buffers[4], real), at(buffers[5], real)
         last = offsets[stop_row] - 1
 
-        def term(k: int, channel: int) -> Any:
+        def term(k: Any, channel: int) -> Any:
             value = splat(values[order[k] if permuted else k], tile)
             return multiply(value, load(x, columns[k] * width + channel, tile))
 

@@ -7,16 +7,18 @@ function that emits LLVM code.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+# Its annotation keeps the typing context, which callers never pass.
+intrinsic: Any = extending.intrinsic
 
 _ADDRESS = cgutils.intp_t
 
 
 @intrinsic
 def at(_: Any, address: Any, dtype: Any) -> Any:
-    """The struct at an address or, for a scalar dtype, a pointer that can be indexed."""
+    """The struct at an address or, for a scalar dtype, a pointer to index."""
     is_struct = isinstance(dtype.dtype, types.Record)
     result = dtype.dtype if is_struct else types.CPointer(dtype.dtype)
 
@@ -62,7 +64,7 @@ def call(_: Any, function: Any, arguments: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def symbol(_: Any, name: Any) -> Any:
-    """The address of a named function. Found at load time, so the caller can be cached."""
+    """A named function's address, found at load time so that callers can be cached."""
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         kind = ir.FunctionType(_ADDRESS, [_ADDRESS])

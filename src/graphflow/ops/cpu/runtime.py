@@ -45,8 +45,8 @@ _CLAIMED, _FINISHED, _OWNERS, _JOB_BYTES = 0, 8, 16, _JOB.itemsize
 _SCHEDULE_BYTES, _NUM_THREADS_BYTES = abi.SCHEDULE.itemsize, abi.NUM_THREADS.itemsize
 _DESTROY_ERROR_BYTES = abi.DESTROY_ERROR.itemsize
 
-_malloc = types.ExternalFunction("malloc", types.intp(types.intp))
-_free = types.ExternalFunction("free", types.void(types.intp))
+_malloc: Any = types.ExternalFunction("malloc", types.intp(types.intp))
+_free: Any = types.ExternalFunction("free", types.void(types.intp))
 
 
 def register(name: str, kernel: Callable[[int, int, int], int]) -> None:

@@ -11,7 +11,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+from graphflow.ops.cpu.memory import intrinsic
 
 REGISTER_BYTES, CACHE_LINE_BYTES = 32, 64
 _INT32 = ir.IntType(32)

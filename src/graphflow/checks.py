@@ -1,0 +1,17 @@
+"""Checks of plain arguments."""
+
+from typing import Any, get_args
+
+import numpy as np
+
+
+def require_choice(name: str, value: object, choices: object) -> None:
+    """Raise unless `value` is among those of the `Literal` type `choices`."""
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {get_args(choices)}, not {value!r}.")
+
+
+def require_whole(least: int, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "iu" or value < least:
+            raise ValueError(f"{name} must be an integer ≥ {least}, not {value!r}.")

@@ -1,0 +1,212 @@
+import dataclasses
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from flax import nnx
+from numpy.testing import assert_allclose, assert_array_equal
+from toy import toy
+
+import graphflow as gf
+from graphflow import models
+from graphflow.cli import main
+from graphflow.training import loop
+
+DATA = toy()
+MLP = models.MLP(width=8, epochs=60)
+train = lambda model, data=DATA, **options: gf.train(
+    model, data, progress=False, **options
+)
+
+
+def test_the_graph_helps_and_scores_are_those_of_the_logits():
+    result = train(models.GRAFF(width=8, epochs=60))
+    assert result.test_mean > max(90, train(MLP).test_mean)
+    masks = DATA.splits["thirds"]
+    for run in result.runs:
+        right = run.logits.argmax(1) == DATA.labels
+        assert run.test == pytest.approx(100 * right[masks.test[run.split]].mean())
+        assert run.validation == pytest.approx(100 * run.history[:, 1].max())
+    record = json.loads(json.dumps(result.to_dict(), allow_nan=False))
+    assert (record["data_hash"], record["splits"]) == (DATA.fingerprint, "thirds")
+    assert record["settings"]["width"] == 8
+    assert len(record["runs"]) == 2
+
+
+def test_test_labels_choose_neither_weights_nor_epoch_nor_stopping_time():
+    model = models.GRAND(
+        width=8, epochs=30, solver="exponential", time=0.3, look_ahead=3
+    )
+    test = DATA.splits["thirds"].test[0]
+    shifted = dataclasses.replace(
+        DATA, labels=np.where(test, (DATA.labels + 1) % 3, DATA.labels)
+    )
+    honest, misled = (
+        train(model, data, num_splits=1).runs[0] for data in (DATA, shifted)
+    )
+    assert_array_equal(honest.logits, misled.logits)
+    assert honest.test > 60 > misled.test
+    assert 0 < honest.time == misled.time <= 0.901
+    assert honest.validation >= 100 * honest.history[:, 1].max() - 1e-4
+
+
+def test_splits_seeds_and_floats_share_one_program():
+    first = train(MLP, seeds=2)
+    compiled = loop.run_round._cache_size()
+    train(MLP.replace(learning_rate=0.02, dropout=0.1, weight_decay=0), seed=5)
+    assert loop.run_round._cache_size() == compiled
+    assert len({run.logits.tobytes() for run in first.runs}) == 4
+    assert_array_equal(train(MLP, workers=1).runs[1].logits, first.runs[2].logits)
+
+
+def test_patience_stops_early():
+    run = train(MLP.replace(learning_rate=0, patience=7), num_splits=1).runs[0]
+    assert (run.best_epoch, run.epochs) == (1, 8)
+
+
+def test_two_classes_are_scored_by_roc_auc():
+    data = toy(classes=2)
+    run, test = train(MLP, data).runs[0], data.splits["thirds"].test[0]
+    margin = run.logits[:, 1] - run.logits[:, 0]
+    positive, negative = (margin[test & (data.labels == c)] for c in (1, 0))
+    assert run.test == pytest.approx(
+        100 * (positive[:, None] > negative).mean(), abs=0.5
+    )
+
+
+def test_a_field_of_your_own_trains_only_its_params():
+    def fisher(t, x, graph, rate, fixed):
+        return rate * fixed * x * (1 - x**2)
+
+    def make_field(width, rngs):
+        rate = nnx.Param(np.float32(0.1))
+        return gf.fields.Heat() + gf.fields.from_function(
+            fisher, rate=rate, fixed=np.float32(0.5)
+        )
+
+    result = train(
+        models.Flow(make_field=make_field, width=8, epochs=40, time=2), num_splits=1
+    )
+    learned = result.runs[0].layers.field.terms[1].parameters
+    assert result.test_mean > 90
+    assert learned["fixed"] == 0.5
+    assert abs(learned["rate"][...] - 0.1) > 0.01
+
+
+def test_a_divergent_run_is_reported():
+    result = train(models.GRAFF(width=8, epochs=60, time=1e12))
+    assert result.diverged == 2
+    assert np.isnan(result.test_mean)
+    assert result.to_dict()["runs"][0]["test"] is None
+    assert "2 of 2 runs diverged" in repr(result)
+
+
+def test_a_rewired_graph_is_stored_with_the_weights(tmp_path):
+    model = models.BLEND(
+        width=12, position_width=4, rewire=True, neighbours=5, epochs=30, steps=2
+    )
+    trained = train(model, num_splits=1, out=tmp_path).runs[0]
+    assert_array_equal(gf.training.load(tmp_path, DATA).runs[0].logits, trained.logits)
+    senders, receivers = trained.layers.graph.get_value().edges.T
+    assert (np.bincount(receivers) == 5).all()
+    assert (DATA.labels[senders] == DATA.labels[receivers]).mean() > 0.5
+
+
+def test_training_resumes_after_a_kill(tmp_path):
+    script = (
+        "import graphflow as gf, sys; from toy import toy\n"
+        "model = gf.models.GCN(width=8, epochs=3000, patience=3000)\n"
+        "gf.train(model, toy(), num_splits=1, out=sys.argv[1], checkpoint_seconds=0)"
+    )
+    command = [sys.executable, "-c", script, tmp_path]
+    with subprocess.Popen(command, cwd=Path(__file__).parents[1]) as process:
+        while process.poll() is None and not list(tmp_path.glob("run-0/*[05]")):
+            time.sleep(0.02)
+        process.kill()
+    with pytest.raises(ValueError, match="unfinished"):
+        gf.training.load(tmp_path, DATA)
+
+    model, rounds = models.GCN(width=8, epochs=3000, patience=3000), []
+    whole, run_round = train(model, num_splits=1).runs[0], loop.run_round
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            loop, "run_round", lambda *args: rounds.append(1) or run_round(*args)
+        )
+        resumed = train(model, num_splits=1, out=tmp_path).runs[0]
+    assert 0 < len(rounds) < 3000 / loop.EPOCHS_PER_ROUND
+    assert_allclose(resumed.history, whole.history, 1e-6)
+    assert_array_equal(gf.training.load(tmp_path, DATA).runs[0].logits, whole.logits)
+
+
+def test_a_folder_from_other_settings_data_or_formats_is_refused(tmp_path):
+    train(MLP, num_splits=1, out=tmp_path)
+    with pytest.raises(FileExistsError, match=r"dropout was 0\.5, and is now 0\.1"):
+        train(MLP.replace(dropout=0.1), num_splits=1, out=tmp_path)
+    with pytest.raises(FileExistsError, match="data_hash"):
+        gf.training.load(
+            tmp_path, dataclasses.replace(DATA, features=2 * DATA.features)
+        )
+    (tmp_path / "train.json").write_text('{"format_version": 2}')
+    with pytest.raises(ValueError, match="format version 2"):
+        gf.training.load(tmp_path, DATA)
+
+
+ALL, NONE = np.ones(90, bool), np.zeros(90, bool)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "grandd"}, "no model 'grandd'"),
+        ({"splits": "public"}, "from thirds, random, not 'public'"),
+        ({"num_splits": 3}, "2 thirds splits, not 3"),
+        ({"splits": gf.data.Splits(ALL, ALL, NONE)}, "node 0 is in more than one"),
+        ({"splits": gf.data.Splits(ALL, NONE, NONE)}, "no labelled validation node"),
+        ({"splits": gf.data.Splits([0], [1], [2])}, "must be boolean"),
+        ({"metric": "roc_auc"}, "needs two classes"),
+        ({"data": dataclasses.replace(DATA, features=None)}, "no features"),
+        (
+            {"data": dataclasses.replace(DATA, features=np.full((90, 2), np.nan))},
+            "Feature 0 of node 0 is nan",
+        ),
+    ],
+)
+def test_bad_input_is_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        train(**{"model": MLP} | options)
+
+
+@pytest.mark.data
+def test_the_command_beats_the_majority_class_on_texas(capsys):
+    main(
+        [
+            "train",
+            "--model",
+            "GRAFF",
+            "--data",
+            "texas",
+            "--splits",
+            "geom-gcn",
+            "--set",
+            "width=32",
+            "--json",
+        ]
+    )
+    record = json.loads(capsys.readouterr().out)
+    scores = [run["test"] for run in record["runs"]]
+    assert (len(scores), record["settings"]["width"]) == (10, 32)
+    assert_allclose(
+        [record["test_mean"], record["test_std"]], [np.mean(scores), np.std(scores)]
+    )
+    assert record["test_mean"] > 70
+
+
+@pytest.mark.data
+def test_cora_has_no_default_splits(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["train", "--model", "graff", "--data", "cora"])
+    assert "public, geom-gcn, random" in capsys.readouterr().err
