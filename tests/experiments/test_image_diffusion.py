@@ -13,7 +13,7 @@ SCRIPT = Path(__file__).parents[2] / "experiments" / "image_diffusion.py"
 
 
 @pytest.fixture
-def script(monkeypatch):
+def script():
     return runpy.run_path(SCRIPT)
 
 
