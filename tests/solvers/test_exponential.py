@@ -96,3 +96,12 @@ def test_one_step_reaches_as_far_as_promised_and_no_further():
 def test_non_linear_fields_are_refused():
     with pytest.raises(ValueError, match="needs an affine field"):
         gf.solve(f.Heat() + f.DoubleWell(), graph_of(CYCLE), X, 1, solver=Exponential())
+
+
+def test_sums_without_a_common_norm_are_refused():
+    for field in (
+        f.Heat() + f.Heat("symmetric"),
+        f.Heat() + f.AttentionDiffusion(over="outgoing"),
+    ):
+        with pytest.raises(ValueError, match="normalised in different ways"):
+            gf.solve(field, graph_of(adjacency()), X, 1, solver=Exponential())

@@ -78,3 +78,8 @@ def test_bad_input_is_named(change, message):
     arguments = {"field": Heat(), "graph": graph_of(adjacency()), "x0": X, "t1": 1}
     with pytest.raises(ValueError, match=message):
         gf.solve(**arguments | change)
+
+
+def test_divergence_raises_under_an_eager_gradient():
+    with pytest.raises(gf.SolveError, match="diverged"):
+        jax.grad(lambda x: gf.solve(SQUARE, POINT, x, 2).state[0])(jnp.ones(1))

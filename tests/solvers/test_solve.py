@@ -238,3 +238,28 @@ def test_vmap_over_graphs_and_horizons():
     )
     for a, t, state in zip(matrices, horizons, states, strict=True):
         assert_allclose(state[:10], exact_heat(a, X[:10], t), atol=1e-7)
+
+
+def test_gradients_are_right_at_and_near_an_equilibrium():
+    gradient = jax.jit(
+        jax.grad(lambda x, t: gf.solve(Heat(), graph_of(A), x, t).state[0, 0])
+    )
+    for t1 in 1.0, 5.0, 20.0, 300.0:
+        expected = exact_heat(A, np.eye(11), t1)[0]
+        for x in 0 * X, 1 + 0 * X, 1 + 1e-3 * X:
+            assert_allclose(gradient(x, t1)[:, 0], expected, atol=2e-3)
+
+
+def test_gradients_are_right_for_an_oscillator_at_rest():
+    rest, field = np.zeros(11), gf.fields.GraphCON(gamma=4, alpha=0)
+    final = lambda x: gf.solve(field, graph_of(A), (x, rest), 20).state[0][0]
+    assert_allclose(jax.grad(final)(rest)[0], np.cos(40), atol=2e-3)
+
+
+def test_padding_changes_no_step_at_any_horizon():
+    graph, field = graph_of(A), Heat() + 0.5 * DoubleWell()
+    padded = gf.pad(graph, 1024, 100)
+    for t1 in 0.1, 1, 3, 10:
+        plain, grown = (gf.solve(field, g, g.pad_nodes(X), t1) for g in (graph, padded))
+        assert plain.stats["num_steps"] == grown.stats["num_steps"]
+        assert_allclose(grown.state[:11], plain.state, atol=1e-10)

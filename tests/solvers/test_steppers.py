@@ -160,3 +160,11 @@ def test_euler_warns_only_above_its_stable_step():
         run(2.02 / 1001)
     with warnings.catch_warnings(action="error"):
         run(1.98 / 1001)
+
+
+def test_stable_step_of_crowded_oscillators():
+    path, x = gf.Graph.from_edges(range(59), range(1, 60)), normal(60, 2)
+    step = solvers.stable_step(
+        f.GraphCON(f.Heat(), alpha=0), path, (x, x), solvers.RK4()
+    )
+    assert_allclose(step, np.sqrt(8 / 3), 0.05)

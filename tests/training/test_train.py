@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 import subprocess
 import sys
@@ -78,23 +79,23 @@ def test_two_classes_are_scored_by_roc_auc():
     )
 
 
-def test_a_field_of_your_own_trains_only_its_params():
-    def fisher(t, x, graph, rate, fixed):
-        return rate * fixed * x * (1 - x**2)
+def oscillator(width, rngs, fixed=0.5):
+    return gf.fields.GraphCON(gf.fields.Heat() * nnx.Param(1.0), fixed, nnx.Param(1.0))
 
-    def make_field(width, rngs):
-        rate = nnx.Param(np.float32(0.1))
-        return gf.fields.Heat() + gf.fields.from_function(
-            fisher, rate=rate, fixed=np.float32(0.5)
-        )
 
-    result = train(
-        models.Flow(make_field=make_field, width=8, epochs=40, time=2), num_splits=1
+def test_a_field_of_your_own_trains_only_its_params(tmp_path):
+    model = models.Flow(
+        make_field=oscillator, width=8, epochs=40, time=2, weight_decay=0
     )
-    learned = result.runs[0].layers.field.terms[1].parameters
+    result = train(model, num_splits=1, out=tmp_path)
+    learned = result.runs[0].layers.field
     assert result.test_mean > 90
-    assert learned["fixed"] == 0.5
-    assert abs(learned["rate"][...] - 0.1) > 0.01
+    assert learned.gamma == 0.5
+    for parameter in learned.alpha, learned.coupling.coefficients[0]:
+        assert abs(parameter[...] - 1) > 0.01
+    other = model.replace(make_field=functools.partial(oscillator, fixed=2.0))
+    with pytest.raises(FileExistsError, match="make_field was"):
+        train(other, num_splits=1, out=tmp_path)
 
 
 def test_a_divergent_run_is_reported():

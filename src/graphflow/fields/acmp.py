@@ -21,7 +21,6 @@ from graphflow.fields.base import (
 )
 from graphflow.fields.diffusion import Diffusion, edge_energy
 from graphflow.fields.scores import Score, attention
-from graphflow.fields.spectrum import Disc
 from graphflow.graph import Graph
 
 Well = Literal["channel", "norm"]
@@ -75,13 +74,13 @@ class SignedDiffusion(Diffusion):
             a = attention(self.score, x, graph)
         return ops.Laplacian.from_weights(graph, a - self.beta * (graph.weights != 0))
 
-    def spectrum(self, graph: Graph, ctx: ops.Laplacian) -> Disc:
-        symmetric = hasattr(self, "energy") and not graph.directed
-        return super().spectrum(graph, ctx)._replace(real=symmetric)
+    @property
+    def is_symmetric(self) -> bool:
+        return self.score is None and self.normalization != "random_walk"
 
     @property
     def energy(self) -> Energy:
-        if self.score is not None or self.normalization == "random_walk":
+        if not self.is_symmetric:
             raise AttributeError("An asymmetric coupling has no energy.")
         return lambda x, graph, ctx: edge_energy(
             graph, ctx.weights, ops.edge_squared_distance(graph, x)

@@ -8,7 +8,7 @@ from graphflow.checks import require_choice
 from graphflow.fields.base import Coefficient, Features, as_leafy, coefficient
 from graphflow.fields.diffusion import Diffusion
 from graphflow.fields.scores import DistanceScore, DotProductScore, Score, attention
-from graphflow.fields.spectrum import STOCHASTIC, Disc
+from graphflow.fields.spectrum import MAX, SUM, Disc
 from graphflow.graph import Graph
 
 
@@ -34,7 +34,7 @@ class AttentionDiffusion(Diffusion):
         return ops.Laplacian(weights, connected.astype(weights.dtype))
 
     def spectrum(self, graph: Graph, ctx: ops.Laplacian) -> Disc:
-        return STOCHASTIC
+        return Disc(-1.0, 1.0, norms=MAX if self.over == "incoming" else SUM)
 
 
 class Beltrami(AttentionDiffusion):

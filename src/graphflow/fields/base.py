@@ -85,6 +85,8 @@ class Field(eqx.Module):
         if isinstance(factor, Field):
             raise TypeError("Fields add and scale, but do not multiply each other.")
         a, factor = _as_combination(self), coefficient(factor)
+        if any(map(_is_boxed, (factor, *a.coefficients))):
+            return Combination((self,), (factor,))
         return Combination(a.terms, tuple(factor * c for c in a.coefficients))
 
     __rmul__ = __mul__
@@ -181,8 +183,7 @@ class Combination(Field):
         discs = [
             term.spectrum(graph, c) for term, c in zip(self.terms, ctx, strict=True)
         ]
-        total = functools.reduce(Disc.plus, map(Disc.times, discs, self.coefficients))
-        return total._replace(real=total.real and self.metric != "other")
+        return functools.reduce(Disc.plus, map(Disc.times, discs, self.coefficients))
 
     @property
     def metric(self) -> Metric:
@@ -219,7 +220,12 @@ class Combination(Field):
 
 def coefficient(value: Any) -> Float[Array, "..."]:
     """An array leaf. Python numbers stay weakly typed, so they promote nothing."""
-    return jnp.asarray(value) * 1.0
+    return value if _is_boxed(value) else jnp.asarray(value) * 1.0
+
+
+def _is_boxed(value: Any) -> bool:
+    """As in an `nnx.Param`, which arithmetic would unwrap and leave untrained."""
+    return not (jax.tree_util.all_leaves([value]) or isinstance(value, list | tuple))
 
 
 def as_leafy(function: Callable | None) -> Any:

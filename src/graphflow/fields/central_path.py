@@ -72,7 +72,7 @@ class CentralPath(FirstOrderField):
     def __call__(self, t: Scalar, x: Matrix, graph: Graph, ctx: _Problem) -> Matrix:
         classifiers, residual = self._fit(x, graph, ctx)
         # Pulling back the residual first moves classes, not channels, along the arcs.
-        pulled = self._convolve(residual, graph, ctx, reverse=True)
+        pulled = self.convolve(residual, graph, ctx, reverse=True)
         if graph.num_graphs == 1:
             return _matmul(pulled, classifiers[0].T) - self.lambda_h * x
         own = classifiers[graph.graph_index]
@@ -97,7 +97,7 @@ class CentralPath(FirstOrderField):
 
     def _fit(self, x: Matrix, graph: Graph, ctx: _Problem) -> tuple[Array, Array]:
         """Each graph's ridge regression W, and the residuals (Y - PᵈHW) / N."""
-        convolved = self._convolve(x, graph, ctx)
+        convolved = self.convolve(x, graph, ctx)
 
         def fit(labelled: Array) -> tuple[Array, Array]:
             g, count = labelled * convolved, jnp.maximum(labelled.sum(), 1)
@@ -109,9 +109,10 @@ class CentralPath(FirstOrderField):
         classifiers, residuals = jax.vmap(fit)(ctx.labelled)
         return classifiers, residuals.sum(0)
 
-    def _convolve(
+    def convolve(
         self, x: Array, graph: Graph, ctx: _Problem, reverse: bool = False
     ) -> Array:
+        """`Pᵈ x`, or `(Pᵈ)ᵀ x` if `reverse`."""
         step = lambda _, x: ops.propagate(graph, x, ctx.mean_weights, reverse=reverse)
         return jax.lax.fori_loop(0, self.depth, step, x, unroll=4)
 

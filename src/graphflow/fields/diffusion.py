@@ -17,7 +17,7 @@ from graphflow.fields.base import (
     State,
     coefficient,
 )
-from graphflow.fields.spectrum import STOCHASTIC, Disc
+from graphflow.fields.spectrum import Disc, row_sum_norms, unit_disc
 from graphflow.graph import Graph
 
 
@@ -43,8 +43,15 @@ class Diffusion(FirstOrderField):
         return self.frozen
 
     def spectrum(self, graph: Graph, ctx: ops.Laplacian) -> Disc:
-        """Gershgorin's discs, which assume nothing about the conductances."""
-        return Disc.around(-ctx.diagonal, ops.sum_incoming(graph, abs(ctx.weights)))
+        """Gershgorin's discs."""
+        radii = ops.sum_incoming(graph, abs(ctx.weights))
+        symmetric = self.is_symmetric and not graph.directed
+        return Disc.around(-ctx.diagonal, radii, symmetric, row_sum_norms(symmetric))
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether both arcs of an undirected edge conduct alike."""
+        return False
 
 
 class Heat(Diffusion):
@@ -69,9 +76,13 @@ class Heat(Diffusion):
         return edge_energy(graph, graph.weights, ops.edge_squared_distance(graph, x))
 
     def spectrum(self, graph: Graph, ctx: ops.Laplacian) -> Disc:
-        normalized = self.normalization != "combinatorial"
-        disc = STOCHASTIC if normalized else super().spectrum(graph, ctx)
-        return disc._replace(real=not graph.directed)
+        if self.normalization == "combinatorial":
+            return super().spectrum(graph, ctx)
+        return unit_disc(graph, self.normalization, center=-1.0)
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.normalization != "random_walk"
 
     @property
     def metric(self) -> Metric:

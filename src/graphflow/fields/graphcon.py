@@ -15,7 +15,7 @@ from graphflow.fields.base import (
     as_leafy,
     coefficient,
 )
-from graphflow.fields.spectrum import Disc
+from graphflow.fields.spectrum import EVERY_NORM, Disc
 from graphflow.graph import Graph
 
 Phase = tuple[Features, Features]
@@ -53,10 +53,11 @@ class GraphCON(Field):
         return velocities, force
 
     def spectrum(self, graph: Graph, ctx: Any) -> Disc:
-        stiffness = Disc.around(-self.gamma, 0.0)
+        stiffness = Disc.around(-self.gamma, 0.0, True, EVERY_NORM)
         if self.coupling is not None:
             stiffness = stiffness.plus(self.coupling.spectrum(graph, ctx))
-        return Disc(0.0, jnp.maximum(1, stiffness.norm + abs(self.alpha).max()))
+        size = jnp.maximum(1, stiffness.size + abs(self.alpha).max())
+        return Disc(0.0, size, False, stiffness.norms)
 
     @property
     def state_parts(self) -> tuple[str, ...]:

@@ -21,7 +21,7 @@ from graphflow.fields.base import (
     Scalar,
     coefficient,
 )
-from graphflow.fields.spectrum import Disc
+from graphflow.fields.spectrum import EVERY_NORM, Disc, row_sum_norms, unit_disc
 from graphflow.graph import Graph
 
 
@@ -49,10 +49,10 @@ class _Linear(FirstOrderField):
     def spectrum(self, graph: Graph, ctx: Any) -> Disc:
         w = jax.lax.stop_gradient(self.weight)
         if w.ndim < 2:
-            return Disc.around(w, 0.0, real=True)
+            return Disc.around(w, 0.0, True, EVERY_NORM)
         if self.symmetric:
-            return Disc.around(jnp.linalg.eigvalsh(w), 0.0, real=True)
-        return Disc(0.0, jnp.linalg.norm(w, 2))
+            return Disc.around(jnp.linalg.eigvalsh(w), 0.0, True, EVERY_NORM)
+        return Disc(0.0, jnp.linalg.norm(w, 2), False, EVERY_NORM)
 
     def mix(self, x: Features) -> Features:
         w = self.weight
@@ -90,10 +90,16 @@ class Convolution(_Linear):
         return self.mix(ops.propagate(graph, x, ctx))
 
     def spectrum(self, graph: Graph, ctx: Array) -> Disc:
-        norm = super().spectrum(graph, ctx).norm
+        mixing, disc = (
+            super().spectrum(graph, ctx),
+            unit_disc(graph, self.normalization),
+        )
         if self.normalization == "combinatorial":
-            norm *= ops.sum_incoming(graph, abs(ctx)).max()
-        return Disc(0.0, norm, self.is_self_adjoint and not graph.directed)
+            row_sum = ops.sum_incoming(graph, abs(ctx)).max()
+            disc = Disc(0.0, row_sum, disc.real, row_sum_norms(disc.real))
+        return Disc(
+            0.0, mixing.size * disc.radius, mixing.real and disc.real, disc.norms
+        )
 
     @property
     def is_self_adjoint(self) -> bool:
@@ -127,7 +133,7 @@ class Source(NodeField):
         return -x * ctx
 
     def spectrum(self, graph: Graph, ctx: Features) -> Disc:
-        return Disc(0.0, 0.0, real=True)
+        return Disc(0.0, 0.0, True, EVERY_NORM)
 
     @property
     def is_affine(self) -> bool:

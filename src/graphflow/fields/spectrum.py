@@ -5,35 +5,58 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
+from graphflow.graph import Graph
+
+# Norms over nodes: Euclidean, Euclidean weighted by degree, largest entry, and sum.
+Norms = frozenset[str]
+EUCLIDEAN, DEGREE, MAX, SUM = (frozenset([n]) for n in ("2", "degree", "max", "sum"))
+EVERY_NORM = EUCLIDEAN | DEGREE | MAX | SUM
+
 
 class Disc(NamedTuple):
-    """`‖J - center‖ ≤ radius` in some operator norm, so the eigenvalues lie within.
+    """`‖J - center‖ ≤ radius` in each of the `norms`, so the eigenvalues lie within.
 
-    `real` says that J is self-adjoint in that norm, so they lie on the diameter.
+    `real` says that J is self-adjoint in the Euclidean ones among them, which puts the
+    eigenvalues on the diameter. Radii add only within one norm.
     """
 
     center: Float[Array, ""] | float
     radius: Float[Array, ""] | float
     real: bool = False
+    norms: Norms = EUCLIDEAN
 
     @classmethod
-    def around(cls, centers: ArrayLike, radii: ArrayLike, real: bool = False) -> "Disc":
+    def around(
+        cls, centers: ArrayLike, radii: ArrayLike, real: bool, norms: Norms
+    ) -> "Disc":
         """The smallest disc that holds several, all centred on the real axis."""
         low, high = jnp.subtract(centers, radii).min(), jnp.add(centers, radii).max()
-        return cls((low + high) / 2, (high - low) / 2, real)
+        return cls((low + high) / 2, (high - low) / 2, real, norms)
 
     @property
-    def norm(self) -> Float[Array, ""]:
+    def size(self) -> Float[Array, ""]:
+        """A bound on ‖J‖."""
         return jnp.abs(self.center) + self.radius
 
     def plus(self, other: "Disc") -> "Disc":
-        center, radius = self.center + other.center, self.radius + other.radius
-        return Disc(center, radius, self.real and other.real)
+        norms = self.norms & other.norms
+        real = self.real and other.real and bool(norms & (EUCLIDEAN | DEGREE))
+        return Disc(self.center + other.center, self.radius + other.radius, real, norms)
 
     def times(self, factor: Float[Array, "*channels"]) -> "Disc":
-        real = self.real and factor.ndim == 0
-        return Disc.around(factor * self.center, abs(factor) * self.radius, real)
+        centers, radii = factor * self.center, abs(factor) * self.radius
+        return Disc.around(centers, radii, self.real and factor.ndim == 0, self.norms)
 
 
-STOCHASTIC = Disc(-1.0, 1.0)
-"""Holds P - I for any P whose rows, or columns, are probabilities."""
+def unit_disc(graph: Graph, normalization: str, center: float = 0.0) -> Disc:
+    """Holds D⁻¹A or D^-½ A D^-½, shifted by `center`."""
+    if normalization == "symmetric":
+        return Disc(center, 1.0, True, EUCLIDEAN)
+    return Disc(
+        center, 1.0, not graph.directed, MAX if graph.directed else MAX | DEGREE
+    )
+
+
+def row_sum_norms(symmetric: bool) -> Norms:
+    """Those in which the largest absolute row sum bounds a matrix."""
+    return MAX | SUM | EUCLIDEAN if symmetric else MAX

@@ -73,10 +73,6 @@ class Continuous(Model):
             x = ops.dropout(x + block(jax.nn.relu(x)), self.dropout, key)
         return x
 
-    def hidden(self, state: State) -> Float[Array, "nodes width"]:
-        """The part of the state that is decoded."""
-        return state
-
     def build(self, inputs: Inputs, classes: int, rngs: nnx.Rngs) -> nnx.Dict:
         width = self.feature_width
         blocks = [linear(width, width, rngs) for _ in range(self.encoder_blocks)]
@@ -153,14 +149,16 @@ class Continuous(Model):
         return None
 
     def _decode(self, layers: nnx.Dict, state: State, key: Key) -> Logits:
-        x = jax.nn.relu(self.hidden(state))
+        parts = self.field(layers).state_parts or ()
+        x = jax.nn.relu(state[parts.index("features")] if len(parts) > 1 else state)
         return layers.decoder(ops.dropout(x, self.dropout, key))
 
 
 class Flow(Continuous):
     """Any field as a model. `make_field(width, rngs)` returns it, newly initialised.
 
-    Its flax layers and `nnx.Param`s are trained; other coefficients stay fixed.
+    Its flax layers and `nnx.Param`s are trained; other coefficients stay fixed. Every
+    part of a tuple state starts as the encoded features.
 
     >>> model = Flow(make_field=lambda width, rngs: fields.Heat() + fields.from_layer(
     ...     nnx.Linear(width, width, rngs=rngs)))
@@ -173,7 +171,15 @@ class Flow(Continuous):
         return {"field": nnx.data(self.make_field(self.width, rngs))}
 
     def field(self, layers: nnx.Dict) -> Field:
-        return layers.field
+        def unwrap(node: Any) -> Any:
+            return node[...] if isinstance(node, nnx.Variable) else node
+
+        is_flax = lambda node: isinstance(node, nnx.Variable | nnx.Module)
+        return jax.tree.map(unwrap, layers.field, is_leaf=is_flax)
+
+    def initial_state(self, layers: nnx.Dict, inputs: Inputs, key: Key) -> State:
+        x, parts = super().initial_state(layers, inputs, key), layers.field.state_parts
+        return (x,) * len(parts) if parts and len(parts) > 1 else x
 
 
 def with_source(field: Field, layers: nnx.Dict) -> Field:

@@ -57,7 +57,7 @@ class GRAND(Continuous):
 
     def _exponential_steps(self, multiple: int) -> int | None:
         # The rate stays below 1, so a degree that was not capped reaches `time`.
-        return multiple if self.degree < MOST_DEGREE else None
+        return 1 if multiple == 1 and self.degree < MOST_DEGREE else None
 
 
 class BLEND(GRAND):

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Literal
 import diffrax
 import jax
 from flax import nnx
-from jaxtyping import Array
 
 from graphflow import fields, solvers
 from graphflow.fields.base import Field, State
@@ -73,6 +72,3 @@ class GraphCON(Continuous):
     def initial_state(self, layers: nnx.Dict, inputs: Inputs, key: Key) -> State:
         x = super().initial_state(layers, inputs, key)
         return (jax.nn.relu(x),) * 2 if self.nonlinear else (x, x)
-
-    def hidden(self, state: State) -> Array:
-        return state[0]

@@ -62,9 +62,8 @@ def _bind(
 
 def _result(operands: Sequence[Any], expected: Sequence[tuple], shape: tuple) -> Any:
     first, second = operands[-2:]
-    if [first.shape[1:], second.shape[1:]] != list(
-        expected
-    ) or first.dtype != second.dtype:
+    shapes = [first.shape[1:], second.shape[1:]]
+    if shapes != expected or first.dtype != second.dtype:
         raise TypeError(f"Expected one dtype and shapes {expected}: {first}, {second}.")
     (lanes,) = jnp.broadcast_shapes(*(x.shape[:1] for x in operands))
     return jax.core.ShapedArray((lanes, *shape), second.dtype)

@@ -33,7 +33,32 @@ class Adaptive(diffrax.AbstractAdaptiveStepSizeController):
 
     rtol: Scalar
     atol: Scalar
-    norm: Callable[[State], Scalar] = eqx.field(default=_root_mean_square, static=True)
+    real_share: Scalar
+    """Of the nodes. Padding holds zeros, which would dilute every mean."""
+    norm: Callable[[State], Scalar] = eqx.field(
+        default=_root_mean_square, static=True, kw_only=True
+    )
+
+    def size(self, state: State) -> Scalar:
+        return _root_mean_square(state) / jnp.sqrt(self.real_share)
+
+    def fraction(self, order: int) -> Scalar:
+        """Roughly the share of a mode's time constant that one step can cover."""
+        return 2 * self.rtol ** (1 / order)
+
+    def limit(
+        self,
+        t0: Scalar,
+        t1: Scalar,
+        y0: State,
+        y1: State,
+        args: Any,
+        error: Scalar,
+        order: int,
+        memory: Any,
+    ) -> tuple[Any, Any, Any]:
+        """The longest steps allowed from `t0` and from `t1`, and what to remember."""
+        return jnp.inf, jnp.inf, memory
 
     def wrap(self, direction: Any) -> "Adaptive":
         return self
@@ -49,11 +74,11 @@ class Adaptive(diffrax.AbstractAdaptiveStepSizeController):
         func: Any,
         error_order: Any,
     ) -> tuple:
-        # Begin with a fraction of the time in which the state changes by its own size.
-        size, rate = self.norm(y0), self.norm(func(terms, t0, y0, args))
-        fraction = 2 * self.rtol ** (1 / error_order)
-        natural = jnp.where(size > self.atol, fraction * size / rate, 0.01)
-        return t0 + jax.lax.stop_gradient(jnp.minimum(natural, (t1 - t0) / 4)), ()
+        size, rate = self.size(y0), self.size(func(terms, t0, y0, args))
+        natural = jnp.where(
+            size > self.atol, self.fraction(error_order) * size / rate, 0.01
+        )
+        return t0 + jax.lax.stop_gradient(jnp.minimum(natural, (t1 - t0) / 4)), None
 
     def adapt_step_size(
         self,
@@ -71,17 +96,21 @@ class Adaptive(diffrax.AbstractAdaptiveStepSizeController):
                 self.atol + self.rtol * jnp.maximum(abs(before), abs(after))
             )
 
-        error = self.norm(jax.tree.map(scaled, y0, y1, y_error))
-        accepted = error < 1
+        error = self.size(jax.tree.map(scaled, y0, y1, y_error))
+        now, later, memory = self.limit(
+            t0, t1, y0, y1, args, error, error_order, controller_state
+        )
+        accepted = (error < 1) & (t1 - t0 <= 2 * now)
         factor = jnp.nan_to_num(_SAFETY * error ** (-1 / error_order), nan=0)
         factor = jnp.clip(factor, jnp.where(accepted, 1, _MOST_SHRINK), _MOST_GROWTH)
+        step = jnp.minimum((t1 - t0) * factor, jnp.where(accepted, later, now))
         start = jnp.where(accepted, t1, t0)
-        stop = start + jax.lax.stop_gradient((t1 - t0) * factor).astype(start.dtype)
+        stop = start + jax.lax.stop_gradient(step).astype(start.dtype)
         # An accepted step may have been cut short by the end of the interval.
         resolution = 4 * jnp.finfo(start.dtype).eps * abs(start)
         alive = jnp.where(accepted, t1 > t0, stop - start > resolution)
         result = RESULTS.where(alive, RESULTS.successful, RESULTS.nonfinite)
-        return accepted, start, stop, False, (), result
+        return accepted, start, stop, False, memory, result
 
 
 class EvenSteps(diffrax.AbstractStepSizeController):

@@ -31,16 +31,11 @@ class _Series(diffrax.AbstractLocalInterpolation):
     t1: Scalar  # type: ignore[misc]
     y0: State
     basis: State
-    center: Scalar
-    radius: Scalar
-    real: bool = eqx.field(static=True)
+    disc: Disc
 
     def evaluate(self, t0: Any, t1: Any = None, left: bool = True) -> State:
-        disc, terms = (
-            Disc(self.center, self.radius, self.real),
-            len(jax.tree.leaves(self.basis)[0]),
-        )
-        weights = _coefficients(disc, t0 - self.t0, terms)
+        terms = len(jax.tree.leaves(self.basis)[0])
+        weights = _coefficients(self.disc, t0 - self.t0, terms)
         total = lambda y, basis: (
             y + jnp.tensordot(weights, basis, 1, precision="highest")
         )
@@ -82,26 +77,31 @@ class Exponential(diffrax.AbstractSolver):
         return cls(degree)
 
     def fitted(self, disc: Disc, dtype: Any) -> "Exponential":
+        if not disc.norms:
+            raise ValueError(
+                "Exponential cannot bound its error for this sum, whose terms are "
+                "normalised in different ways. Use the default solver."
+            )
         center, radius = (
             jax.lax.stop_gradient(jnp.asarray(x, dtype)) for x in disc[:2]
         )
         # A point spectrum still needs a scale for the gradient to see J.
         return Exponential(
-            self.degree, Disc(center, jnp.maximum(radius, _TINY), disc.real)
+            self.degree, disc._replace(center=center, radius=jnp.maximum(radius, _TINY))
         )
 
     def steps_needed(self, t1: Scalar, rtol: Scalar) -> Int[Array, ""]:
-        center, radius, real = self._disc
+        center, radius, real, _ = self._disc
         # Modes that grow, or might, get steps over which they grow by at most e.
         growth = t1 * jnp.maximum(center + radius, 0)
-        length = t1 * jnp.maximum(radius, self._disc.norm / 2)
+        length = t1 * jnp.maximum(radius, self._disc.size / 2)
         allowed = rtol / jnp.exp(jnp.minimum(growth, 1)) / length
         steps = jnp.maximum(length / _reach(self.degree, real, allowed, jnp), growth)
         return jnp.ceil(jnp.clip(jnp.nan_to_num(steps), 1, 2**30)).astype(jnp.int32)
 
     @property
     def interpolation_cls(self) -> Any:  # type: ignore[override]
-        return functools.partial(_Series, **self._disc._asdict())
+        return functools.partial(_Series, disc=self._disc)
 
     def order(self, terms: Any) -> int:
         return self.degree
@@ -122,7 +122,7 @@ class Exponential(diffrax.AbstractSolver):
         solver_state: None,
         made_jump: Any,
     ) -> tuple:
-        center, radius, real = self._disc
+        center, radius, real, _ = self._disc
         weights = _coefficients(self._disc, terms.contr(t0, t1), self.degree)
         rate, times_j = jax.linearize(lambda y: terms.vf(t0, y, args), y0)
 

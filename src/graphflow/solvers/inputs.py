@@ -115,7 +115,7 @@ def check_solver(solver: Any, field: Field, steps: int | None, x0: State) -> Non
 def diagnose(field: Field, graph: Graph, x0: State) -> None:
     """After a failure, raise for bad input that could not be named under jit."""
     x0 = jax.tree.map(graph.zero_padding, x0)
-    for leaf in jax.tree.leaves(x0):
+    for leaf in jax.tree.leaves(jax.lax.stop_gradient(x0)):
         for index in np.argwhere(~np.isfinite(leaf))[:1]:
             value = leaf[tuple(index)]
             raise ValueError(f"x0 is non-finite: node {index[0]} holds {value}.")

@@ -14,7 +14,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from graphflow.fields.base import Field, Scalar, State
 from graphflow.graph import Graph
-from graphflow.solvers import control, inputs, stability
+from graphflow.solvers import control, guard, inputs, stability
 from graphflow.solvers.adjoint import StoredSteps
 from graphflow.solvers.exponential import Exponential
 from graphflow.solvers.observers import Observers
@@ -150,7 +150,17 @@ def _solve(
         needed = solver.steps_needed(jax.lax.stop_gradient(t1), rtol)
         count = needed if steps is None else steps
         accurate = needed <= count
-    solver, controller = _stepping(solver, graph, count, rtol, atol)
+    real = graph.node_mask.mean(dtype=rtol.dtype)
+    controller: diffrax.AbstractStepSizeController = control.Adaptive(rtol, atol, real)
+    if count is not None:
+        solver = _with_tolerances(solver, controller)
+        controller = control.EvenSteps(count)
+    elif not isinstance(
+        adjoint, diffrax.BacksolveAdjoint
+    ):  # It controls its own error.
+        active = guard.is_differentiated((field, graph, x0, ctx))
+        length, end = stability.stable_interval(solver), jax.lax.stop_gradient(t1)
+        controller = guard.Guarded(rtol, atol, real, _rate, length, active, end)
     saveat, read = _saving(safe_ts, observers, adjoint)
     raw = diffrax.diffeqsolve(
         _terms(solver),
@@ -215,27 +225,13 @@ def _terms(solver: diffrax.AbstractSolver) -> Any:
     return term
 
 
-def _stepping(
-    solver: diffrax.AbstractSolver,
-    graph: Graph,
-    steps: int | Array | None,
-    rtol: Scalar,
-    atol: Scalar,
-) -> tuple[diffrax.AbstractSolver, diffrax.AbstractStepSizeController]:
-    if graph.padded:
-        # Padding has no error, so it dilutes the root mean square by just this factor.
-        dilution = jnp.sqrt(graph.node_mask.mean(dtype=rtol.dtype))
-        rtol, atol = dilution * rtol, dilution * atol
-    adaptive = control.Adaptive(rtol, atol)
-    if steps is None:
-        return solver, adaptive
-    if isinstance(solver, diffrax.AbstractImplicitSolver):
-        # With fixed steps, the root finder has no controller to take tolerances from.
-        tolerances = operator.attrgetter("rtol", "atol", "norm")
-        if not eqx.is_array_like(solver.root_finder.rtol):
-            where = lambda solver: tolerances(solver.root_finder)
-            solver = eqx.tree_at(where, solver, tolerances(adaptive))
-    return solver, control.EvenSteps(steps)
+def _with_tolerances(solver: Any, source: Any) -> diffrax.AbstractSolver:
+    """With fixed steps, a root finder has no controller to take tolerances from."""
+    is_implicit = isinstance(solver, diffrax.AbstractImplicitSolver)
+    if not is_implicit or eqx.is_array_like(solver.root_finder.rtol):
+        return solver
+    tolerances = operator.attrgetter("rtol", "atol", "norm")
+    return eqx.tree_at(lambda s: tolerances(s.root_finder), solver, tolerances(source))
 
 
 def _saving(

@@ -1,5 +1,6 @@
 """The largest step at which a solver does not blow up."""
 
+import contextlib
 import warnings
 from typing import Any
 
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Complex, Float
-from scipy.sparse.linalg import LinearOperator, eigs
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
 from graphflow.fields.base import Field, State
 from graphflow.graph import Graph
@@ -40,9 +41,11 @@ def stable_step(
             f"The stability region of {type(solver).__name__} is not known."
         )
     modes = _outer_eigenvalues(field, graph, inputs.checked_state(field, graph, x))
-    # Rounding moves conserved and purely oscillating modes slightly off the axis.
-    noise = 1e-5 * abs(modes).max()
-    modes = modes[(modes.real < noise) & (abs(modes) > 100 * noise)]
+    # Errors move conserved modes off zero, and purely oscillating ones off the axis.
+    modes = modes[
+        (abs(modes) > 1e-3 * abs(modes).max()) & (modes.real < 0.05 * abs(modes))
+    ]
+    modes = np.minimum(modes.real, 0) + 1j * modes.imag
     return float(
         min(
             (_stable_length(solver, m / abs(m)) / abs(m) for m in modes), default=np.inf
@@ -56,9 +59,9 @@ def warn_if_unstable(
     """For an affine field, whose spectrum holds for the whole solve."""
     if not (field.is_affine and _is_known(solver) and step > 0):
         return
-    if type(field).spectrum is not Field.spectrum:
+    with contextlib.suppress(NotImplementedError):
         disc = _spectrum(field, graph, x0)
-        if step * float(disc.radius - disc.center) <= _stable_length(solver, -1):
+        if step * float(disc.radius - disc.center) <= stable_interval(solver):
             return
     if step > 1.0001 * (limit := stable_step(field, graph, x0, solver)):
         warnings.warn(
@@ -68,6 +71,11 @@ def warn_if_unstable(
             RuntimeWarning,
             stacklevel=3,
         )
+
+
+def stable_interval(solver: diffrax.AbstractSolver) -> float:
+    """The largest `h·|λ|` for a decaying real mode; infinite if not known."""
+    return float(_stable_length(solver, -1)) if _is_known(solver) else np.inf
 
 
 @eqx.filter_jit
@@ -95,8 +103,15 @@ def _outer_eigenvalues(
         return np.linalg.eigvals([times(v) for v in np.eye(size)])
     jacobian = LinearOperator((size, size), times, dtype=np.float64)
     start = np.random.default_rng(0).normal(size=size)
-    options = {"k": 2, "v0": start, "tol": 1e-4, "return_eigenvectors": False}
-    return np.concatenate([eigs(jacobian, which=w, **options) for w in ("LM", "SR")])
+    options = {"k": 2, "v0": start, "maxiter": 20, "return_eigenvectors": False}
+    # Crowded eigenvalues converge slowly, but then a loose residual already finds them.
+    found = [np.zeros(1)]
+    for which in "LM", "SR":
+        for tolerance in 1e-4, 1e-2, 0.3:
+            with contextlib.suppress(ArpackError):
+                found.append(eigs(jacobian, which=which, tol=tolerance, **options))
+                break
+    return np.concatenate(found)
 
 
 def _is_known(solver: diffrax.AbstractSolver) -> bool:

@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 from jaxtyping import Array, Bool, Float, Int
 
-from graphflow import data, metrics, ops
+from graphflow import data, metrics
 from graphflow.fields import CentralPath
 from graphflow.graph import Graph, pad
 from graphflow.sweeps.grid import checked_axes
@@ -93,7 +93,7 @@ def _follow(
 ) -> dict[str, Array]:
     labels, classes, ctx = field.labels, field.num_classes, field.setup(graph, h0)
     traces = lambda h: metrics.class_variances(h, labels, num_classes=classes)
-    convolved = lambda h: _convolve(h, graph, field.depth)
+    convolved = lambda h: field.convolve(h, graph, ctx)
     observe = {
         "nc1": lambda h: with_between(metrics.nc1, h, labels, classes),
         "nc1_ratio": lambda h: with_between(metrics.nc1_ratio, h, labels, classes),
@@ -105,21 +105,14 @@ def _follow(
         "risk": lambda h: field.energy(h, graph, ctx),
     }
     found = verified_solve(field, graph, h0, ts, observe, rtol, max_steps)
-    return found | {"vanishes": _optimum_is_zero(field, graph)}
+    return found | {"vanishes": _optimum_is_zero(field, graph, ctx)}
 
 
-def _optimum_is_zero(field: CentralPath, graph: Graph) -> Bool[Array, ""]:
+def _optimum_is_zero(field: CentralPath, graph: Graph, ctx: Any) -> Bool[Array, ""]:
     """H = 0 minimises the risk exactly when ‖(Pᵈ)ᵀY‖₂ ≤ N √(λ_H λ_W)."""
-    targets = jax.nn.one_hot(field.labels, field.num_classes)
-    pull = jnp.linalg.norm(_convolve(targets, graph, field.depth, reverse=True), 2)
-    penalty = targets.sum() * jnp.sqrt(field.lambda_h * field.lambda_w)
+    pull = jnp.linalg.norm(field.convolve(ctx.targets, graph, ctx, reverse=True), 2)
+    penalty = ctx.targets.sum() * jnp.sqrt(field.lambda_h * field.lambda_w)
     return pull <= penalty * (1 + 1e-12)  # Round settings can hit equality.
-
-
-def _convolve(x: Array, graph: Graph, depth: int, reverse: bool = False) -> Array:
-    weights = ops.normalized_weights(graph, dtype=x.dtype)
-    step = lambda _, x: ops.propagate(graph, x, weights, reverse=reverse)
-    return jax.lax.fori_loop(0, depth, step, x)
 
 
 def _problems(

@@ -106,13 +106,13 @@ def _known_name(data: Dataset, name: str | None) -> str:
     distinct = {np.packbits(masks).tobytes() for masks in data.splits.values()}
     if name is None and len(distinct) == 1:
         return next(iter(data.splits))
-    choices = [*data.splits, "random"]
-    if (key := str(name).strip().lower().replace("_", "-")) not in choices:
+    plain = lambda name: str(name).strip().lower().replace("_", "-")
+    choices = {plain(choice): choice for choice in [*data.splits, "random"]}
+    if plain(name) not in choices:
+        known = ", ".join(choices.values())
         given = "" if name is None else f", not {name!r}"
-        raise ValueError(
-            f"Choose the splits of {data.name!r} from {', '.join(choices)}{given}."
-        )
-    return key
+        raise ValueError(f"Choose the splits of {data.name!r} from {known}{given}.")
+    return choices[plain(name)]
 
 
 def _as_rows(splits: Splits, nodes: int) -> Splits:

@@ -9,6 +9,7 @@ from flax import nnx
 from jaxtyping import Float
 
 from graphflow.files import environment
+from graphflow.functions import describe_function
 from graphflow.models import Model
 from graphflow.training.protocol import Protocol
 
@@ -87,6 +88,6 @@ class Result:
 
 def describe(model: Model, protocol: Protocol) -> dict[str, Any]:
     """Everything that decides a result."""
-    name = lambda x: getattr(x, "__qualname__", type(x).__name__) if callable(x) else x
+    name = lambda x: describe_function(x) if callable(x) else x
     settings = {key: name(value) for key, value in model.to_dict().items()}
     return {"model": type(model).__name__, "settings": settings} | protocol.to_dict()

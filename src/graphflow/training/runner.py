@@ -111,7 +111,13 @@ def load(
         key: record[key] for key in ("largest_component", "seeds", "seed", "metric")
     }
     protocol = Protocol(data, record["splits"], folder.splits(), **options)
-    folder.require(describe(model, protocol))
+    # A function's bytecode changes with Python, and its weights must still load.
+    description = describe(model, protocol)
+    functions = (name for name, value in model.to_dict().items() if callable(value))
+    description["settings"] |= {
+        name: record["settings"].get(name) for name in functions
+    }
+    folder.require(description)
     trainer = _Trainer(model, protocol, model.prepare(data), folder)
     runs = range(len(protocol.runs))
     return Result(
