@@ -1,14 +1,18 @@
 """Propagation, a diffusion solve with its gradient, and one cell of the main sweep.
 
-Usage: python benchmarks/core.py [propagation] [diffusion] [cell]
+Usage: python benchmarks/core.py [propagation] [diffusion] [cell] [commands]
 """
 
 import dataclasses
 import functools
+import itertools
 import sys
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,12 +22,15 @@ import torch
 import torchdiffeq
 from harness import (
     at_error,
+    compare,
     describe_machine,
     load_graph,
+    process,
     race,
     relative_error,
     report,
     seconds,
+    timings,
 )
 from sparse_peer import Adjacency, tensor
 
@@ -63,20 +70,35 @@ def propagation(name: str, width: int = WIDTH) -> dict[str, Any]:
     return {"graph": name, "width": width, "first s": first} | race(jobs, products)
 
 
-def diffusion(name: str, solver: Any = None, t1: float = 9.0) -> dict[str, Any]:
+def diffusion(name: str, t1: float = 9.0) -> Iterator[dict[str, Any]]:
     """The state, and a gradient in features and arc weights, all to within 1e-3."""
     graph = load_graph(name)
     adjacency, x0, probe = Adjacency(graph), features(graph), features(graph, seed=1)
+    on_device = graph, jnp.asarray(x0), jnp.asarray(probe)
 
-    @jax.jit
-    def ours(graph: gf.Graph, x0: Any, probe: Any, rtol: float) -> Any:
+    @eqx.filter_jit
+    def with_gradient(
+        graph: gf.Graph, x0: Any, probe: Any, rtol: Any, options: dict
+    ) -> Any:
         def final(x0: jax.Array, weights: jax.Array) -> jax.Array:
-            weighted = dataclasses.replace(graph, weights=weights)
-            options = {"solver": solver, "rtol": rtol, "atol": rtol / 100}
-            return gf.solve(gf.fields.Heat(), weighted, x0, t1, **options).state
+            weighted, heat = (
+                dataclasses.replace(graph, weights=weights),
+                gf.fields.Heat(),
+            )
+            return gf.solve(
+                heat, weighted, x0, t1, rtol=rtol, atol=rtol / 100, **options
+            ).state
 
         state, pull_back = jax.vjp(final, x0, graph.weights)
         return state, *pull_back(probe)
+
+    def ours(options: Callable[[float], dict], rtol: float) -> Any:
+        return with_gradient(*on_device, np.float32(rtol), options(rtol))
+
+    @functools.cache
+    def one_step(rtol: float) -> dict[str, Any]:
+        solver = gf.solvers.Exponential.reaching(t1, rtol, real=True)
+        return {"solver": solver, "steps": 1, "adjoint": gf.solvers.StoredSteps()}
 
     def peer(multiply: Callable, inputs: list[torch.Tensor], rtol: float) -> Any:
         x0, weights, probe = (x.detach().requires_grad_() for x in inputs)
@@ -91,16 +113,29 @@ def diffusion(name: str, solver: Any = None, t1: float = 9.0) -> dict[str, Any]:
     inputs = [tensor(x).double() for x in (x0, graph.weights, probe)]
     reference = peer(adjacency.tuned, inputs, 1e-7)
     inputs = [x.float() for x in inputs]
-    jobs = {
-        "graphflow": functools.partial(
-            ours, graph, jnp.asarray(x0), jnp.asarray(probe)
+    solvers = {
+        "adaptive": functools.partial(ours, lambda _: {}),
+        "Exponential()": functools.partial(
+            ours, lambda _: {"solver": gf.solvers.Exponential()}
         ),
+        "Exponential, one step": functools.partial(ours, one_step),
+    }
+    peers = {
         "torchdiffeq, stock CSR": functools.partial(peer, adjacency.stock, inputs),
         "torchdiffeq, tuned CSR": functools.partial(peer, adjacency.tuned, inputs),
     }
-    first = seconds(lambda: jobs["graphflow"](1e-3))
-    timed = {label: at_error(job, reference, 1e-3) for label, job in jobs.items()}
-    return {"graph": name, "first s": first} | race(timed)
+    first = {
+        label: seconds(functools.partial(job, 1e-2)) for label, job in solvers.items()
+    }
+    times = timings(
+        {
+            label: at_error(job, reference, 1e-3)
+            for label, job in (solvers | peers).items()
+        }
+    )
+    for label in solvers:
+        row = {"graph": name, "solver": label, "first s": first[label]}
+        yield row | compare(times[label], {peer: times[peer] for peer in peers})
 
 
 def cell(name: str, width: int = 8, rate: float = 0.005) -> dict[str, Any]:
@@ -146,14 +181,31 @@ def cell(name: str, width: int = 8, rate: float = 0.005) -> dict[str, Any]:
         return {"graph": name, "first s": first} | race(timed)
 
 
+def commands() -> Iterator[dict[str, Any]]:
+    """Fresh processes, with an empty compilation cache and then with what that left."""
+    for command in "--help", "sweep", "sweep --data cora texas --depth 1 --seed 0":
+        with tempfile.TemporaryDirectory() as folder:
+            out = ["--out", Path(folder, "out")] * command.startswith("sweep")
+            arguments = (
+                Path(folder, "cache"),
+                "-m",
+                "graphflow.cli",
+                *command.split(),
+                *out,
+            )
+            first, again = (process(*arguments)[0] for _ in range(2))
+        yield {"graphflow": command, "first s": first, "again s": again}
+
+
 BENCHMARKS = {
     "propagation": lambda: (
         propagation(name, width)
         for width in (WIDTH, 7)
         for name in ("cora", "squirrel", "170k")
     ),
-    "diffusion": lambda: map(diffusion, ("cora", "squirrel")),
+    "diffusion": lambda: itertools.chain(*map(diffusion, ("cora", "squirrel"))),
     "cell": lambda: map(cell, ("ssbm", "cora")),
+    "commands": commands,
 }
 
 if __name__ == "__main__":

@@ -3,9 +3,12 @@
 import importlib.metadata
 import os
 import platform
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -27,13 +30,12 @@ def seconds(job: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def race(
-    jobs: Mapping[str, Callable[[], Any]], units: int = 1, rounds: int = ROUNDS
-) -> dict[str, Any]:
-    """Milliseconds per unit of work for graphflow and for the fastest other job.
+def timings(
+    jobs: Mapping[str, Callable[[], Any]], rounds: int = ROUNDS
+) -> dict[str, float]:
+    """Milliseconds for each job: the median call of its best round.
 
-    The jobs take turns, so that all see the same machine. Each counts with the median
-    call of its best round.
+    The jobs take turns, so that all see the same machine.
     """
     best = dict.fromkeys(jobs, np.inf)
     for _ in range(rounds):
@@ -42,17 +44,38 @@ def race(
             calls: list[float] = []
             while sum(calls) < SECONDS_PER_ROUND:
                 calls.append(seconds(job))
-            best[name] = min(best[name], 1000 * float(np.median(calls)) / units)
-    ours = best.pop("graphflow")
-    peer = min(best, key=best.__getitem__)
-    slower = ", ".join(f"{name} {ms:.3g}" for name, ms in best.items() if name != peer)
+            best[name] = min(best[name], 1000 * float(np.median(calls)))
+    return best
+
+
+def compare(ours: float, peers: Mapping[str, float]) -> dict[str, Any]:
+    peer = min(peers, key=peers.__getitem__)
+    slower = ", ".join(f"{name} {ms:.3g}" for name, ms in peers.items() if name != peer)
     return {
         "graphflow ms": ours,
-        "peer ms": best[peer],
-        "ratio": best[peer] / ours,
+        "peer ms": peers[peer],
+        "ratio": peers[peer] / ours,
         "peer": peer,
         "slower peers": slower,
     }
+
+
+def race(
+    jobs: Mapping[str, Callable[[], Any]], units: int = 1, rounds: int = ROUNDS
+) -> dict[str, Any]:
+    """The job "graphflow" against the fastest other, per unit of work."""
+    times = {name: ms / units for name, ms in timings(jobs, rounds).items()}
+    return compare(times.pop("graphflow"), times)
+
+
+def process(cache: Path, *arguments: str | Path) -> tuple[float, str]:
+    """The wall time and output of a Python process that keeps its programs in `cache`."""
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+    began = time.perf_counter()
+    output = subprocess.check_output(
+        [sys.executable, *arguments], env=environment, text=True
+    )
+    return time.perf_counter() - began, output
 
 
 def relative_error(actual: Any, expected: Any) -> float:

@@ -6,8 +6,6 @@ Usage: python benchmarks/training.py [epoch] [command] [--models ...] [--data ..
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -21,7 +19,7 @@ import numpy as np
 import optax
 import torch
 from flax import nnx
-from harness import describe_machine, race, relative_error, report, seconds
+from harness import describe_machine, process, race, relative_error, report, seconds
 from peer_base import PATHS, Problem
 from peer_models import PEERS
 from peer_training import Trainer
@@ -237,6 +235,7 @@ def command(
         our_seconds, ours = process(cache, "-m", "graphflow.cli", *arguments.split())
         script = Path(__file__).with_name("peer_training.py")
         peer_seconds, theirs = process(cache, script, job_file)
+    ours, theirs = json.loads(ours), json.loads(theirs)
     return match.label | {
         "graphflow s": our_seconds,
         "peer s": peer_seconds,
@@ -247,14 +246,6 @@ def command(
         "graphflow epochs": sum(run["epochs"] for run in ours["runs"]),
         "peer epochs": theirs["epochs"],
     }
-
-
-def process(cache: Path, *arguments: str | Path) -> tuple[float, Any]:
-    """The wall time of a Python process, and the JSON that it prints."""
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    began = time.perf_counter()
-    output = subprocess.check_output([sys.executable, *arguments], env=environment)
-    return time.perf_counter() - began, json.loads(output)
 
 
 def epoch_rows(options: argparse.Namespace) -> Iterator[dict[str, Any]]:

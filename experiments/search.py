@@ -77,6 +77,14 @@ def space(name: str, task: Task) -> Space:
             "self_loops": Choice([True, False]),
             "epochs": Choice([300]),
         }
+        if task.data in ("cora", "citeseer"):
+            choices |= {
+                "width": Choice([128]),
+                "steps": Choice([6]),
+                "time": Range(1, 8),
+                "input_dropout": Range(0.5, 0.9),
+                "dropout": Range(0.3, 0.9),
+            }
     elif task.data in ("actor", "squirrel-filtered", "minesweeper"):
         choices["width"] = Choice([32])
     if name != "graff" or task.is_small:
@@ -87,7 +95,7 @@ def space(name: str, task: Task) -> Space:
 def budget(name: str, task: Task) -> tuple[int, int]:
     """Trials, and splits per trial."""
     if name == "graff":
-        return (20, 10) if task.is_small else (20, 4) if task.is_headline else (6, 1)
+        return (36, 10) if task.is_small else (20, 4) if task.is_headline else (6, 1)
     if name == "grand-l" and task.splits == "random":
         return 16, 4
     return (8, 4) if task.is_small else (3, 1)

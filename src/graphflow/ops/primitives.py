@@ -1,8 +1,8 @@
 """Sparse-times-dense and per-entry products as JAX primitives.
 
 Each is the other's transpose, so derivatives of every order stay within the two.
-Their operands are a `Pattern`'s six arrays and two more. All carry one leading
-batch axis, of length one where the batch shares them, which is what `vmap` extends.
+Their operands are a `Pattern`'s six arrays and two more. Any of them may have one
+leading batch axis, into which `vmap` folds its own; the batch shares the others.
 """
 
 import functools
@@ -22,9 +22,10 @@ KERNEL_DTYPES = ("float32", "float64")
 
 _multiply_p = Primitive("graphflow_multiply")
 _pairwise_p = Primitive("graphflow_pairwise")
+# Of the operands, without a batch axis.
+_RANKS = {_multiply_p: (1,) * 7 + (2,), _pairwise_p: (1,) * 6 + (2, 2)}
 
 
-@functools.partial(jax.jit, static_argnames="transpose", inline=True)
 def multiply(
     pattern: Pattern,
     values: Float[Array, " entries"],
@@ -32,55 +33,59 @@ def multiply(
     transpose: bool = False,
 ) -> Float[Array, "rows width"]:
     """`A @ x`, or `A.T @ x`, where A has `values` at `pattern`."""
-    return _bind(_multiply_p, pattern, values, x, transpose=transpose)
+    return _multiply_p.bind(*pattern, values, x, transpose=transpose)
 
 
-@functools.partial(jax.jit, inline=True)
 def pair_dot(
     pattern: Pattern, a: Float[Array, "rows width"], b: Float[Array, "columns width"]
 ) -> Float[Array, " entries"]:
     """`a[i] · b[j]` for each entry (i, j)."""
-    return _bind(_pairwise_p, pattern, a, b, distance=False)
+    return _pairwise_p.bind(*pattern, a, b, distance=False)
 
 
-@functools.partial(jax.jit, inline=True)
 def pair_distance(
     pattern: Pattern, a: Float[Array, "rows width"], b: Float[Array, "columns width"]
 ) -> Float[Array, " entries"]:
     """`‖a[i] - b[j]‖²` for each entry (i, j), accurate even for close rows."""
-    return _bind(_pairwise_p, pattern, a, b, distance=True)
-
-
-def _bind(
-    primitive: Primitive, pattern: Pattern, *data: Array, **params: bool
-) -> Array:
-    return primitive.bind(*(x[None] for x in (*pattern, *data)), **params)[0]
+    return _pairwise_p.bind(*pattern, a, b, distance=True)
 
 
 # Shapes. The kernels do not check bounds, so these rules must.
 
 
-def _result(operands: Sequence[Any], expected: Sequence[tuple], shape: tuple) -> Any:
+def _batch_shapes(primitive: Primitive, operands: Sequence[Any]) -> list[tuple]:
+    return [
+        x.shape[:-rank] for x, rank in zip(operands, _RANKS[primitive], strict=True)
+    ]
+
+
+def _result(
+    primitive: Primitive, operands: Sequence[Any], expected: list, shape: tuple
+) -> Any:
     first, second = operands[-2:]
-    shapes = [first.shape[1:], second.shape[1:]]
-    if shapes != expected or first.dtype != second.dtype:
+    shapes = [
+        x.shape[-len(e) :] for x, e in zip((first, second), expected, strict=True)
+    ]
+    batches = set(_batch_shapes(primitive, operands)) - {()}
+    batch = sum(batches, ())
+    if shapes != expected or first.dtype != second.dtype or len(batch) > 1:
         raise TypeError(f"Expected one dtype and shapes {expected}: {first}, {second}.")
-    (lanes,) = jnp.broadcast_shapes(*(x.shape[:1] for x in operands))
-    return jax.core.ShapedArray((lanes, *shape), second.dtype)
+    return jax.core.ShapedArray(batch + shape, second.dtype)
 
 
 @_multiply_p.def_abstract_eval
 def _multiply_shape(*operands: Any, transpose: bool) -> Any:
     pattern, width = Pattern(*operands[:-2]), operands[-1].shape[-1]
     rows, columns = pattern.matrix_shape[:: -1 if transpose else 1]
-    return _result(operands, [pattern.rows.shape[1:], (columns, width)], (rows, width))
+    expected = [pattern.rows.shape[-1:], (columns, width)]
+    return _result(_multiply_p, operands, expected, (rows, width))
 
 
 @_pairwise_p.def_abstract_eval
 def _pairwise_shape(*operands: Any, distance: bool) -> Any:
     pattern, width = Pattern(*operands[:-2]), operands[-1].shape[-1]
     expected = [(length, width) for length in pattern.matrix_shape]
-    return _result(operands, expected, pattern.rows.shape[1:])
+    return _result(_pairwise_p, operands, expected, pattern.rows.shape[-1:])
 
 
 # Derivatives.
@@ -138,7 +143,7 @@ def _pairwise_transpose(cotangent: Any, *operands: Any, distance: bool) -> Any:
 def _to_linear_operand(cotangent: Array, operands: Sequence[Any]) -> list[Array | None]:
     (linear,) = filter(ad.is_undefined_primal, operands)
     if linear.aval.shape != cotangent.shape:
-        cotangent = cotangent.sum(0, keepdims=True)
+        cotangent = cotangent.sum(0)
     return [cotangent if x is linear else None for x in operands]
 
 
@@ -148,18 +153,26 @@ def _to_linear_operand(cotangent: Array, operands: Sequence[Any]) -> list[Array 
 def _batch(primitive: Primitive, operands: Any, axes: Any, **params: bool) -> Any:
     """Fold the mapped axis into the batch axis, leaving shared operands uncopied."""
     operands = [
-        x[None] if axis is None else jnp.moveaxis(x, axis, 0)
+        x if axis is None else jnp.moveaxis(x, axis, 0)
         for x, axis in zip(operands, axes, strict=True)
     ]
-    outer, inner = jnp.broadcast_shapes(*(x.shape[:2] for x in operands))
+    batches = _batch_shapes(primitive, operands)
+    # Each operand's batch shape as (mapped, own), with 1 for an axis that it lacks.
+    pairs = [
+        (1, *b, 1)[:2] if axis is None else (*b, 1)[:2]
+        for b, axis in zip(batches, axes, strict=True)
+    ]
+    if all(len(b) == (axis is not None) for b, axis in zip(batches, axes, strict=True)):
+        return primitive.bind(*operands, **params), 0
+    both = jnp.broadcast_shapes(*pairs)
 
-    def fold(x: Array) -> Array:
-        if x.shape[:2] == (1, 1):
-            return x[0]
-        return jax.lax.collapse(jnp.broadcast_to(x, (outer, inner, *x.shape[2:])), 0, 2)
+    def fold(x: Array, batch: tuple, pair: tuple) -> Array:
+        rest = x.shape[len(batch) :]
+        grown = jnp.broadcast_to(x.reshape(pair + rest), both + rest)
+        return jax.lax.collapse(grown, 0, 2) if batch else x
 
-    result = primitive.bind(*map(fold, operands), **params)
-    return result.reshape(outer, inner, *result.shape[1:]), 0
+    result = primitive.bind(*map(fold, operands, batches, pairs), **params)
+    return result.reshape(both + result.shape[1:]), 0
 
 
 # Lowerings: gathers and segment sums anywhere, Numba kernels on a CPU.
@@ -186,13 +199,14 @@ def _multiply_on_cpu(
 ) -> Array:
     from graphflow.ops.cpu import kernels  # Numba is slow to import.
 
-    index = (
-        (pattern.column_offsets, pattern.rows_by_column)
-        if transpose
-        else (pattern.row_offsets, pattern.columns)
-    )
-    name = kernels.custom_call(kernels.matrix_product, x.dtype, x.shape[-1], transpose)
-    return jax.ffi.ffi_call(name, result)(*index, pattern.entries_by_column, values, x)
+    index = pattern.row_offsets, pattern.columns
+    if transpose:
+        index = pattern.column_offsets, pattern.rows_by_column
+        # Outside the kernel, so that XLA reorders once for all products of a solve.
+        order = pattern.entries_by_column
+        values = jnp.take_along_axis(values, order, 1, mode="promise_in_bounds")
+    name = kernels.custom_call(kernels.matrix_product, x.dtype, x.shape[-1])
+    return jax.ffi.ffi_call(name, result)(*index, values, x)
 
 
 def _pairwise_on_cpu(
@@ -206,18 +220,25 @@ def _pairwise_on_cpu(
 
 def _register(primitive: Primitive, portable: Callable, on_cpu: Callable) -> None:
     def anywhere(*operands: Array, **params: bool) -> Array:
-        (lanes,) = jnp.broadcast_shapes(*(x.shape[:1] for x in operands))
-        axes = [0 if len(x) == lanes else None for x in operands]
-        operands = tuple(x if len(x) == lanes else x[0] for x in operands)
+        axes = [0 if batch else None for batch in _batch_shapes(primitive, operands)]
         lane = lambda *xs: portable(Pattern(*xs[:-2]), *xs[-2:], **params)
-        return jax.vmap(lane, axes)(*operands)
+        return (jax.vmap(lane, axes) if 0 in axes else lane)(*operands)
 
     def cpu(*operands: Array, **params: bool) -> Array:
         dense = operands[-1]
         if dense.dtype.name not in KERNEL_DTYPES or not all(x.size for x in operands):
             return anywhere(*operands, **params)
         result, _ = primitive.abstract_eval(*map(jax.typeof, operands), **params)
-        return on_cpu(result, Pattern(*operands[:-2]), *operands[-2:], **params)
+        # The kernels want a batch axis everywhere, of length one where it is shared.
+        batches = _batch_shapes(primitive, operands)
+        full = [
+            x if batch else x[None] for x, batch in zip(operands, batches, strict=True)
+        ]
+        shape = result.shape if any(batches) else (1, *result.shape)
+        out = jax.ShapeDtypeStruct(shape, result.dtype)
+        return on_cpu(out, Pattern(*full[:-2]), *full[-2:], **params).reshape(
+            result.shape
+        )
 
     flags = ("transpose",) if primitive is _multiply_p else ("distance",)
     primitive.def_impl(jax.jit(primitive.bind, static_argnames=flags))

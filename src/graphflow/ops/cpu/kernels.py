@@ -25,16 +25,13 @@ from graphflow.ops.cpu.vectors import (
 # Of sixteen registers, twelve can hold a row's sums; any more would spill to memory.
 _TILE_BYTES = 12 * REGISTER_BYTES
 # Rows wider than a cache line are prefetched this many entries ahead.
-_LOOK_AHEAD = 12
+_LOOK_AHEAD = 16
 
 Kernel = Callable[[int, int, int], int]
 
 
-def matrix_product(real: type, width: int, permuted: bool) -> Kernel:
-    """`out[i] = Σ values[k] · x[columns[k]]` over the entries k of row i.
-
-    With `permuted`, entry k has the value `values[order[k]]`.
-    """
+def matrix_product(real: type, width: int) -> Kernel:
+    """`out[i] = Σ values[k] · x[columns[k]]` over the entries k of row i."""
     size = np.dtype(real).itemsize
     tiles, register = -(-width * size // _TILE_BYTES), REGISTER_BYTES // size
     tile = min(width, -(-width // (register * tiles)) * register)
@@ -43,12 +40,12 @@ def matrix_product(real: type, width: int, permuted: bool) -> Kernel:
     def kernel(address: int, first_row: int, stop_row: int) -> int:
         buffers = at(address, ADDRESS)
         offsets, columns = at(buffers[0], np.int32), at(buffers[1], np.int32)
-        order, values = at(buffers[2], np.int32), at(buffers[3], real)
-        x, out = at(buffers[4], real), at(buffers[5], real)
+        values, x = at(buffers[2], real), at(buffers[3], real)
+        out = at(buffers[4], real)
         last = offsets[stop_row] - 1
 
         def term(k: Any, channel: int) -> Any:
-            value = splat(values[order[k] if permuted else k], tile)
+            value = splat(values[k], tile)
             return multiply(value, load(x, columns[k] * width + channel, tile))
 
         for row in range(first_row, stop_row):
@@ -69,8 +66,6 @@ def matrix_product(real: type, width: int, permuted: bool) -> Kernel:
                     if wide:
                         ahead = min(k + _LOOK_AHEAD, last)
                         prefetch(x, columns[ahead] * width + channel, tile)
-                        if permuted:
-                            prefetch(values, order[ahead], 1)
                     total, k = add(term(k, channel), total), k + 1
                 store(out, row * width + channel, total)
         return 0
@@ -118,13 +113,11 @@ _registered: set[str] = set()
 _lock = threading.Lock()
 
 
-def custom_call(
-    build: Callable[[type, int, bool], Kernel], dtype: np.dtype, width: int, flag: bool
-) -> str:
+def custom_call(build: Callable[..., Kernel], dtype: np.dtype, *constants: int) -> str:
     """The name under which XLA finds a kernel, compiling it on first use."""
-    name = f"graphflow_{build.__name__}_{dtype}_{width}_{int(flag)}"
+    name = "_".join(map(str, ["graphflow", build.__name__, dtype, *constants]))
     with _lock:
         if name not in _registered:
-            runtime.register(name, build(dtype.type, width, flag))
+            runtime.register(name, build(dtype.type, *constants))
             _registered.add(name)
     return name

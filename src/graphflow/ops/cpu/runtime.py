@@ -24,7 +24,7 @@ NO_OP = "graphflow_no_op"
 # Waking a thread pays off from about this many multiply-adds.
 _WORK_PER_THREAD = 200_000
 # Threads claim chunks one at a time, which evens out hubs and late starts.
-_CHUNKS_PER_THREAD = 8
+_WORK_PER_CHUNK = 100_000
 _SCRATCH_BYTES = 64
 
 _JOB = np.dtype(
@@ -182,7 +182,8 @@ def _dispatch(frame_address: int, kernel: int) -> int:
     lanes = _length(_buffer(frame, frame.args.size), 0)
     entries = _length(_buffer(frame, 0), 1) + _length(_buffer(frame, 1), 1)
     width = _length(_buffer(frame, frame.args.size - 1), 2)
-    threads = lanes * entries * max(width, 16) // _WORK_PER_THREAD
+    work = entries * max(width, 16)
+    threads = lanes * work // _WORK_PER_THREAD
     threads = max(min(threads, _pool_size(frame)), 1) if threads > 1 else 1
 
     # On the heap, since a busy pool may start a helper after we have returned.
@@ -190,7 +191,7 @@ def _dispatch(frame_address: int, kernel: int) -> int:
     job = at(address, _JOB)
     job.claimed, job.finished, job.owners = 0, 0, threads
     job.frame, job.kernel = frame_address, kernel
-    job.parts = 1 if threads == 1 else 1 + threads * _CHUNKS_PER_THREAD // lanes
+    job.parts = 1 if threads == 1 else 1 + work // _WORK_PER_CHUNK
     job.chunks = lanes * job.parts
     for _ in range(threads - 1):
         _recruit(frame, address)
