@@ -69,7 +69,7 @@ def race(
 
 
 def process(cache: Path, *arguments: str | Path) -> tuple[float, str]:
-    """The wall time and output of a Python process that keeps its programs in `cache`."""
+    """The wall time and output of a Python process that compiles into `cache`."""
     environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
     began = time.perf_counter()
     output = subprocess.check_output(

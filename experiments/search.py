@@ -19,7 +19,7 @@ app = application("search.py", __doc__)
 
 Space = dict[str, BaseDistribution]
 
-# Every search first tries one guess for each kind of data.
+# Every search starts from a guess for its kind of data.
 HOMOPHILIC = dict(
     learning_rate=0.01, weight_decay=0.005, input_dropout=0.6, dropout=0.4, time=4.0
 )
@@ -29,6 +29,8 @@ HETEROPHILIC = dict(
 FEW_FEATURES = dict(
     learning_rate=0.03, weight_decay=1e-5, input_dropout=0.0, dropout=0.05, time=2.0
 )
+GUESSES = {"cora": HOMOPHILIC, "citeseer": HOMOPHILIC, "minesweeper": FEW_FEATURES}
+COEFFICIENTS = dict(gamma=1.0, alpha=1.0, beta=1e-3, delta=1e-3)
 
 
 def space(name: str, task: Task) -> Space:
@@ -107,19 +109,9 @@ def best_settings(
     choices, (default_trials, num_splits) = space(name, task), budget(name, task)
     sampler = optuna.samplers.TPESampler(n_startup_trials=4, multivariate=True, seed=0)
     study = optuna.create_study(direction="maximize", sampler=sampler)
-    guesses = {
-        "minesweeper": [FEW_FEATURES],
-        "cora": [HOMOPHILIC],
-        "citeseer": [HOMOPHILIC],
-    }
-    for guess in guesses.get(task.data, [HETEROPHILIC]):
-        first = {
-            key: c.choices[0] for key, c in choices.items() if isinstance(c, Choice)
-        }
-        guess = (
-            guess | {"gamma": 1.0, "alpha": 1.0, "beta": 1e-3, "delta": 1e-3} | first
-        )
-        study.enqueue_trial({key: guess[key] for key in choices})
+    guess = GUESSES.get(task.data, HETEROPHILIC) | COEFFICIENTS
+    guess |= {key: c.choices[0] for key, c in choices.items() if isinstance(c, Choice)}
+    study.enqueue_trial({key: guess[key] for key in choices})
     for _ in range(trials or default_trials):
         trial = study.ask(choices)
         settings = {

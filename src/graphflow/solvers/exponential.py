@@ -8,7 +8,7 @@ error is at most the sum of the coefficients left out.
 """
 
 import functools
-from typing import Any, ClassVar
+from typing import Any
 
 import diffrax
 import equinox as eqx
@@ -22,6 +22,10 @@ from graphflow import ops
 from graphflow.fields import Disc
 from graphflow.fields.base import Scalar, State
 from graphflow.solvers.runge_kutta import combine
+from graphflow.solvers.stepper import Solver
+
+# The smallest radius to work with: a point spectrum still needs a scale.
+_TINY = 1e-2
 
 
 class _Series(diffrax.AbstractLocalInterpolation):
@@ -42,7 +46,7 @@ class _Series(diffrax.AbstractLocalInterpolation):
         return jax.tree.map(total, self.y0, self.basis)
 
 
-class Exponential(diffrax.AbstractSolver):
+class Exponential(Solver):
     """Solves an affine field to within `rtol` of the size of the state, without stages.
 
     Each step applies a polynomial of the given `degree` in J, at one evaluation of the
@@ -53,8 +57,6 @@ class Exponential(diffrax.AbstractSolver):
     degree: int = eqx.field(default=16, static=True)
     disc: Disc | None = None
     """Set by `solve`, from the field's `spectrum`."""
-
-    term_structure: ClassVar = diffrax.AbstractTerm
 
     def __check_init__(self) -> None:
         if self.degree < 2:
@@ -85,7 +87,6 @@ class Exponential(diffrax.AbstractSolver):
         center, radius = (
             jax.lax.stop_gradient(jnp.asarray(x, dtype)) for x in disc[:2]
         )
-        # A point spectrum still needs a scale for the gradient to see J.
         return Exponential(
             self.degree, disc._replace(center=center, radius=jnp.maximum(radius, _TINY))
         )
@@ -105,12 +106,6 @@ class Exponential(diffrax.AbstractSolver):
 
     def order(self, terms: Any) -> int:
         return self.degree
-
-    def func(self, terms: Any, t0: Any, y0: State, args: Any) -> State:
-        return terms.vf(t0, y0, args)
-
-    def init(self, terms: Any, t0: Any, t1: Any, y0: State, args: Any) -> None:
-        return None
 
     def step(
         self,
@@ -144,9 +139,6 @@ class Exponential(diffrax.AbstractSolver):
         if self.disc is None:
             raise ValueError("Exponential works through gf.solve.")
         return self.disc
-
-
-_TINY = 1e-2
 
 
 def _coefficients(disc: Disc, h: Scalar, count: int) -> Float[Array, " count"]:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from graphflow.fields.base import State
+from graphflow.solvers.stepper import Solver
 
 
 def combine(coefficients: Sequence[Any], states: Sequence[State]) -> State:
@@ -23,7 +24,7 @@ def combine(coefficients: Sequence[Any], states: Sequence[State]) -> State:
     return jax.tree.map(total, *kept)
 
 
-class Unrolled(diffrax.AbstractAdaptiveSolver):
+class Unrolled(Solver, diffrax.AbstractAdaptiveSolver):
     """An explicit Runge–Kutta method of diffrax, with its steps and interpolant.
 
     diffrax loops over a buffer of stages. Written out, they fuse with the field, and
@@ -31,7 +32,6 @@ class Unrolled(diffrax.AbstractAdaptiveSolver):
     """
 
     method: diffrax.AbstractERK = diffrax.Tsit5()
-    term_structure: ClassVar = diffrax.AbstractTerm
 
     @property
     def interpolation_cls(self) -> Any:  # type: ignore[override]
@@ -39,9 +39,6 @@ class Unrolled(diffrax.AbstractAdaptiveSolver):
 
     def order(self, terms: Any) -> int | None:
         return self.method.order(terms)
-
-    def func(self, terms: Any, t0: Any, y0: State, args: Any) -> State:
-        return terms.vf(t0, y0, args)
 
     def init(self, terms: Any, t0: Any, t1: Any, y0: State, args: Any) -> State | None:
         # Where a step's last stage is the next one's first, it is carried over.

@@ -1,4 +1,4 @@
-"""What diffrax asks of a solver, for the methods that take a given number of steps."""
+"""What diffrax asks of every solver, written once."""
 
 import abc
 from typing import Any, ClassVar
@@ -8,10 +8,21 @@ import diffrax
 from graphflow.fields.base import State
 
 
-class Stepper(diffrax.AbstractSolver):
-    """A solver without an error estimate. Subclasses define `advance`."""
+class Solver(diffrax.AbstractSolver):
+    """A solver of one term, which by default remembers nothing between steps."""
 
     term_structure: ClassVar = diffrax.AbstractTerm
+
+    def func(self, terms: Any, t0: Any, y0: State, args: Any) -> State:
+        return terms.vf(t0, y0, args)
+
+    def init(self, terms: Any, t0: Any, t1: Any, y0: State, args: Any) -> Any:
+        return None
+
+
+class Stepper(Solver):
+    """A solver without an error estimate. Subclasses define `advance`."""
+
     interpolation_cls: ClassVar = diffrax.LocalLinearInterpolation
 
     @abc.abstractmethod
@@ -19,12 +30,6 @@ class Stepper(diffrax.AbstractSolver):
         self, terms: Any, t0: Any, t1: Any, y0: State, args: Any, memory: Any
     ) -> tuple[State, Any, diffrax.RESULTS]:
         """The state at `t1`, what the next step remembers, and whether it worked."""
-
-    def func(self, terms: Any, t0: Any, y0: State, args: Any) -> State:
-        return terms.vf(t0, y0, args)
-
-    def init(self, terms: Any, t0: Any, t1: Any, y0: State, args: Any) -> Any:
-        return None
 
     def step(
         self,
