@@ -3,10 +3,12 @@
 Nothing here imports JAX, so that the peer's process does not pay for it.
 """
 
+import contextlib
 import copy
 import json
 import math
 import sys
+from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -36,6 +38,21 @@ class Trainer:
             if model.optimizer == "adam"
             else torch.optim.Adamax(peer.parameters(), foreach=True, **options)
         )
+        self.averages = [weight.detach().clone() for weight in peer.parameters()]
+
+    @contextlib.contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Swaps the moving averages in, if the model has any, without copying."""
+
+        def swap() -> None:
+            for k, weight in enumerate(self.peer.parameters()):
+                weight.data, self.averages[k] = self.averages[k], weight.data
+
+        with contextlib.ExitStack() as stack:
+            if self.peer.model.averaging:
+                swap()
+                stack.callback(swap)
+            yield
 
     def loss(self, logits: Tensor, nodes: Tensor) -> Tensor:
         return F.cross_entropy(logits[nodes], self.peer.problem.labels[nodes])
@@ -60,7 +77,12 @@ class Trainer:
         self.optimizer.zero_grad()
         self.loss(self.peer.train()(), self.train).backward()
         self.optimizer.step()
-        with torch.no_grad():
+        if decay := self.peer.model.averaging:
+            for average, weight in zip(
+                self.averages, self.peer.parameters(), strict=True
+            ):
+                average.lerp_(weight.data, 1 - decay)
+        with torch.no_grad(), self.averaged():
             logits = self.peer.eval()()
         loss = float(self.loss(logits, self.validation))
         if not math.isfinite(loss):
@@ -73,7 +95,8 @@ class Trainer:
         for epoch in range(peer.model.epochs):
             if (record := self.epoch()) > best:
                 best, best_epoch = record, epoch
-                best_state, best_arcs = copy.deepcopy(peer.state_dict()), peer.arcs
+                with self.averaged():
+                    best_state, best_arcs = copy.deepcopy(peer.state_dict()), peer.arcs
             if epoch - best_epoch >= peer.model.patience:
                 break
         peer.load_state_dict(best_state)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.distributions import CategoricalDistribution as Choice
@@ -73,20 +74,7 @@ def space(name: str, task: Task) -> Space:
             "look_ahead": Choice([3]),
         }
     if name == "graff":
-        choices |= {
-            "width": Choice([256 if task.is_small else 64]),
-            "encoder_blocks": Choice([2, 0] if task.is_small else [0]),
-            "self_loops": Choice([True, False]),
-            "epochs": Choice([300]),
-        }
-        if task.data in ("cora", "citeseer"):
-            choices |= {
-                "width": Choice([128]),
-                "steps": Choice([6]),
-                "time": Range(1, 8),
-                "input_dropout": Range(0.5, 0.9),
-                "dropout": Range(0.3, 0.9),
-            }
+        choices |= graff_space(task)
     elif task.data in ("actor", "squirrel-filtered", "minesweeper"):
         choices["width"] = Choice([32])
     if name != "graff" or task.is_small:
@@ -94,10 +82,39 @@ def space(name: str, task: Task) -> Space:
     return choices
 
 
+def graff_space(task: Task) -> Space:
+    choices: Space = {"self_loops": Choice([True, False]), "epochs": Choice([300])}
+    if not task.is_headline:
+        return choices
+    choices |= {
+        "averaging": Choice([0.9 if task.is_small else 0.95]),
+        "learning_rate": Range(3e-3, 3e-2, log=True),
+        "weight_decay": Range(1e-3, 0.06, log=True),
+        "input_dropout": Range(0.2, 0.7),
+        "dropout": Range(0.2, 0.8),
+        "time": Range(1, 5),
+    }
+    if task.data in ("cora", "citeseer"):
+        wide = {"width": Choice([128]), "steps": Choice([6])}
+        return choices | wide | {"input_dropout": Range(0.6, 0.9), "time": Range(1, 7)}
+    if task.is_small:
+        choices |= {"width": Choice([256]), "encoder_blocks": Choice([2])}
+    return choices | {"self_loops": Choice([True])}
+
+
+def sustained(result: gf.training.Result, epochs: int = 20) -> float:
+    """The best validation score held over some epochs, which luck inflates less."""
+    window = np.full(epochs, 100 / epochs)
+    best = (
+        np.convolve(run.history[:, 1], window, "valid").max() for run in result.runs
+    )
+    return float(np.mean(list(best)))
+
+
 def budget(name: str, task: Task) -> tuple[int, int]:
     """Trials, and splits per trial."""
     if name == "graff":
-        return (36, 10) if task.is_small else (20, 4) if task.is_headline else (6, 1)
+        return (16, 10) if task.is_small else (14, 4) if task.is_headline else (6, 1)
     if name == "grand-l" and task.splits == "random":
         return 16, 4
     return (8, 4) if task.is_small else (3, 1)
@@ -120,7 +137,8 @@ def best_settings(
         }
         result = task.train(gf.models.preset(name).replace(**settings), num_splits)
         trial.set_user_attr("settings", settings)
-        study.tell(trial, 0 if result.diverged else result.validation_mean)
+        value = sustained(result) if "averaging" in choices else result.validation_mean
+        study.tell(trial, 0 if result.diverged else value)
     table = study.trials_dataframe(("number", "value", "params")).to_csv(index=False)
     write_atomically(out / f"{name}_{task.name}.csv", table.encode())
     print(f"{name} on {task.name}: validation {study.best_value:.2f}", flush=True)

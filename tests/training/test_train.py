@@ -64,6 +64,16 @@ def test_splits_seeds_and_floats_share_one_program():
     assert_array_equal(train(MLP, workers=1).runs[1].logits, first.runs[2].logits)
 
 
+def test_averaging_scores_the_moving_average_of_the_weights():
+    def kernel(**settings):
+        run = train(MLP.replace(**{"epochs": 1} | settings), num_splits=1).runs[0]
+        return run.layers.encoder.kernel[...]
+
+    initial, stepped = kernel(learning_rate=0), kernel()
+    assert not np.allclose(initial, stepped, atol=1e-3)
+    assert_allclose(kernel(averaging=0.75), 0.75 * initial + 0.25 * stepped, atol=1e-6)
+
+
 def test_patience_stops_early():
     run = train(MLP.replace(learning_rate=0, patience=7), num_splits=1).runs[0]
     assert (run.best_epoch, run.epochs) == (1, 8)

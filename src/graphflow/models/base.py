@@ -52,6 +52,8 @@ class Model(Settings, abc.ABC):
     learning_rate: float = 0.01
     weight_decay: float = 0.0005
     """Coupled L2 decay, on every parameter."""
+    averaging: float = 0.0
+    """Above 0, the decay of a moving average of the weights, which is then scored."""
     epochs: int = 200
     patience: int = 100
     """Epochs without a better validation score after which to stop."""

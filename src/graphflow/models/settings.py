@@ -14,7 +14,7 @@ import jax
 class Settings:
     """A frozen dataclass and a pytree: `float` fields are leaves, the others static.
 
-    Numbers must be at least 0, whole ones at least 1, and dropout rates below 1.
+    Numbers must be at least 0, whole ones at least 1, and rates below 1.
     """
 
     def __init_subclass__(cls) -> None:
@@ -72,6 +72,6 @@ def _complaint(name: str, kind: Any, value: Any) -> str | None:
         whole = is_number and isinstance(value, numbers.Integral)
         return None if whole and value >= 1 else "a whole number, at least 1"
     if kind is float:
-        limit = 1 if name.endswith("dropout") else math.inf
+        limit = 1 if name.endswith(("dropout", "averaging")) else math.inf
         return None if is_number and 0 <= value < limit else f"a number in [0, {limit})"
     return None

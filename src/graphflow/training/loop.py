@@ -32,6 +32,7 @@ class Progress(NamedTuple):
 
     layers: nnx.Dict
     optimizer: optax.OptState
+    averaged: nnx.State
     key: Array
     epoch: Int[Array, ""]
     history: Float[Array, "epochs 3"]
@@ -46,12 +47,22 @@ class Progress(NamedTuple):
 def start(model: Model, inputs: Inputs, classes: int, key: PRNGKeyArray) -> Progress:
     build_key, key = jax.random.split(key)
     layers = model.build(inputs, classes, nnx.Rngs(build_key))
-    optimizer = _optimizer(model).init(nnx.state(layers, nnx.Param))
+    parameters = nnx.state(nnx.clone(layers), nnx.Param)
+    optimizer = _optimizer(model).init(parameters)
     history = jnp.full((model.epochs, 3), jnp.nan, jnp.float32)
     zero, no = jnp.int32(0), jnp.bool(False)
     key_data = jax.random.key_data(key)
     return Progress(
-        layers, optimizer, key_data, zero, history, nnx.clone(layers), zero, no, no
+        layers,
+        optimizer,
+        parameters,
+        key_data,
+        zero,
+        history,
+        nnx.clone(layers),
+        zero,
+        no,
+        no,
     )
 
 
@@ -103,9 +114,13 @@ def _epoch(model: Model, task: Task, progress: Progress, metric: Metric) -> Prog
     updates, optimizer = _optimizer(model).update(
         gradient, progress.optimizer, parameters
     )
-    layers = nnx.merge(structure, optax.apply_updates(parameters, updates), *fixed)
+    parameters = optax.apply_updates(parameters, updates)
+    averaged = optax.incremental_update(
+        parameters, progress.averaged, 1 - model.averaging
+    )
+    layers, scored = (nnx.merge(structure, p, *fixed) for p in (parameters, averaged))
 
-    logits = model.logits(layers, task.inputs)
+    logits = model.logits(scored, task.inputs)
     value = score(logits, task.labels, task.validation, metric)
     validation_loss = _cross_entropy(logits, task.labels, task.validation)
     record = jnp.stack([loss, value, validation_loss]).astype(jnp.float32)
@@ -116,7 +131,7 @@ def _epoch(model: Model, task: Task, progress: Progress, metric: Metric) -> Prog
         first | (record[1] > best[1]) | ((record[1] == best[1]) & (record[2] < best[2]))
     )
     best_layers = jax.tree.map(
-        functools.partial(jnp.where, better), layers, progress.best_layers
+        functools.partial(jnp.where, better), scored, progress.best_layers
     )
     best_epoch = jnp.where(better, progress.epoch, progress.best_epoch)
 
@@ -127,6 +142,7 @@ def _epoch(model: Model, task: Task, progress: Progress, metric: Metric) -> Prog
     return Progress(
         layers,
         optimizer,
+        averaged,
         progress.key,
         epoch,
         history,
