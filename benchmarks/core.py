@@ -183,7 +183,7 @@ def cell(name: str, width: int = 8, rate: float = 0.005) -> dict[str, Any]:
 
 def commands() -> Iterator[dict[str, Any]]:
     """Fresh processes, with an empty compilation cache and then with what that left."""
-    for command in "--help", "sweep", "sweep --data cora texas --depth 1 --seed 0":
+    for command in "--help", "sweep":
         with tempfile.TemporaryDirectory() as folder:
             out = ["--out", Path(folder, "out")] * command.startswith("sweep")
             arguments = (

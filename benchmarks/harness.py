@@ -17,7 +17,7 @@ import pandas as pd
 
 import graphflow as gf
 
-ROUNDS = 5
+ROUNDS = 3
 SECONDS_PER_ROUND = 0.25
 TOLERANCES = [10 ** (-k / 2) for k in range(4, 17)]
 

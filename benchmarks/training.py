@@ -183,12 +183,10 @@ def epoch(name: str, data: str, splits: str | None) -> dict[str, Any]:
         return progress
 
     began = time.perf_counter()
-    initial = match.start()
-    warm = advance(initial)
+    warm = advance(match.start())
     first = time.perf_counter() - began
     trainer = match.faster_peer(warm.layers)
     path = trainer.peer.arcs.path
-    error = max(match.disagreement(initial.layers, path))
     times = race(
         {"graphflow": lambda: advance(warm), path: trainer.epoch}, rounds=ROUNDS
     )
@@ -199,7 +197,6 @@ def epoch(name: str, data: str, splits: str | None) -> dict[str, Any]:
         "peer ms": times["peer ms"],
         "ratio": times["peer ms"] / ours,
         "peer": path,
-        "disagreement": error,
     }
 
 

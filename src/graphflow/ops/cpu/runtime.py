@@ -21,8 +21,9 @@ from graphflow.ops.cpu.memory import at, call, fetch_add, on_stack, symbol
 
 NO_OP = "graphflow_no_op"
 
-# Waking a thread pays off from about this many multiply-adds.
-_WORK_PER_THREAD = 200_000
+# In multiply-adds. With less, moving rows between distant cores' caches can cost more
+# than the second core saves.
+_WORK_PER_THREAD = 600_000
 # Threads claim chunks one at a time, which evens out hubs and late starts.
 _WORK_PER_CHUNK = 100_000
 _SCRATCH_BYTES = 64
