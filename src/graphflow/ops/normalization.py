@@ -24,7 +24,7 @@ Side = Literal["incoming", "outgoing"]
 
 def degree(graph: Graph, dtype: DTypeLike | None = None) -> Float[Array, " nodes"]:
     """The total weight of the arcs that each node receives."""
-    return sum_incoming(graph, jnp.asarray(graph.weights, dtype))
+    return sum_incoming(graph, _weights(graph, dtype))
 
 
 def inverse_sqrt_degree(
@@ -43,7 +43,7 @@ def normalized_weights(
     """The entries of D⁻¹A, of D^-½ A D^-½, or ("combinatorial") of A itself."""
     require_choice("normalization", normalization, Normalization)
     if normalization == "combinatorial":
-        return jnp.asarray(graph.weights, dtype)
+        return _weights(graph, dtype)
     weights = _nonnegative_weights(graph, dtype)
     if normalization == "random_walk":
         return _share(graph, weights, "incoming")
@@ -81,6 +81,14 @@ def _share(graph: Graph, values: Array, over: Side) -> Array:
     return values / at_senders(graph, _nonzero(sum_outgoing(graph, values)))
 
 
+def _weights(graph: Graph, dtype: DTypeLike | None) -> Array:
+    # NumPy features are float64 even where JAX will hold them in float32.
+    dtype = jax.dtypes.canonicalize_dtype(
+        graph.weights.dtype if dtype is None else dtype
+    )
+    return jnp.asarray(graph.weights, dtype)
+
+
 def _nonzero(x: Array) -> Array:
     return jnp.where(x == 0, 1, x)
 
@@ -96,4 +104,4 @@ def _nonnegative_weights(graph: Graph, dtype: DTypeLike | None) -> Array:
                 "normalised. The combinatorial Laplacian takes them, and ACMP's beta "
                 "makes edges repel.".format(*ends, weights[k])
             )
-    return jnp.where(graph.weights < 0, jnp.nan, jnp.asarray(graph.weights, dtype))
+    return jnp.where(graph.weights < 0, jnp.nan, _weights(graph, dtype))

@@ -159,7 +159,10 @@ def _coefficients(disc: Disc, h: Scalar, count: int) -> Float[Array, " count"]:
 def _reach(degree: int, real: bool, allowed: Any, xp: Any) -> Any:
     """The longest step, times the radius, whose error per unit length is `allowed`."""
     lengths, log_errors = _error_table(degree, real)
-    return xp.exp(xp.interp(xp.log(allowed), log_errors, np.log(lengths)))
+    # Copies, since JAX remembers a float64 array's precision across x64 scopes.
+    log_allowed = xp.log(allowed)
+    table = (x.astype(log_allowed.dtype) for x in (log_errors, np.log(lengths)))
+    return xp.exp(xp.interp(log_allowed, *table))
 
 
 @functools.cache
