@@ -44,7 +44,12 @@ def heatmap(
     if values.size <= MAX_ANNOTATED:
         is_dark = image.to_rgba(shades)[..., :3].mean(-1) < 0.47
         for (row, column), value in np.ndenumerate(values):
-            text = "n/a" if np.isnan(value) else f"{value:.2g}"
+            text = "n/a" if np.isnan(value) else _short(value)
             ink = "white" if is_dark[row, column] else "black"
             ax.text(column, row, text, color=ink, ha="center", va="center", size=9)
     return ax
+
+
+def _short(value: float) -> str:
+    """Two significant digits, but no exponent for a value such as 100."""
+    return f"{value:.0f}" if 10 <= abs(value) < 1000 else f"{value:.2g}"
