@@ -1,3 +1,4 @@
+from . import curvature as curvature
 from . import data as data
 from . import fields as fields
 from . import graph as graph
@@ -10,6 +11,7 @@ from . import solvers as solvers
 from . import spectral as spectral
 from . import sweeps as sweeps
 from . import testing as testing
+from . import theory as theory
 from . import training as training
 from .fields import Field as Field
 from .graph import Graph as Graph

@@ -1,0 +1,3 @@
+from .condition_c import toward_condition_c as toward_condition_c
+from .neighbours import knn as knn
+from .ricci import sdrf as sdrf
