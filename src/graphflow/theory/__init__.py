@@ -1,0 +1,5 @@
+"""What can be proved about neural collapse on graphs, as functions."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
