@@ -7,6 +7,12 @@ import pytest
 # The command line would otherwise write to the user's cache.
 jax.config.update("jax_enable_compilation_cache", False)
 
+# Tests are small, so compiling is most of their time. This halves it.
+jax.config.update("jax_disable_most_optimizations", True)
+if jax.__version_info__ < (0, 11):
+    flags = os.environ.get("XLA_FLAGS", "")
+    os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_use_fusion_emitters=false"
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
 )
