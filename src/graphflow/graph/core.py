@@ -115,7 +115,9 @@ class Graph:
         with jax.ensure_compile_time_eval():
             weights, graph_index = jax.device_put((arcs.weights, index))
         return cls(
-            Pattern.from_sorted(arcs.receivers, arcs.senders, (n, n)),
+            Pattern.from_sorted(
+                arcs.receivers, arcs.senders, (n, n), not arcs.directed
+            ),
             weights,
             graph_index,
             bool(arcs.directed),
