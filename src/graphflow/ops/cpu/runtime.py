@@ -1,7 +1,7 @@
 """Runs a kernel as an XLA custom call, with its rows shared over XLA's thread pool.
 
 A kernel is a C function `(buffers, first_row, stop_row)`, where `buffers` lists the
-addresses of the operands and then of the result. Every buffer has a leading batch
+addresses of the operands and then of the results. Every buffer has a leading batch
 axis, of length one if the whole batch shares it. The first operand holds CSR row
 offsets, the second one index per entry, and the last a dense matrix.
 """
@@ -26,7 +26,7 @@ NO_OP = "graphflow_no_op"
 _WORK_PER_THREAD = 600_000
 # Threads claim chunks one at a time, which evens out hubs and late starts.
 _WORK_PER_CHUNK = 100_000
-_SCRATCH_BYTES = 64
+_SCRATCH_BYTES = 128
 
 _JOB = np.dtype(
     [
@@ -79,10 +79,10 @@ def _compile(name: str, function: Callable[..., int]) -> Any:
 
 @register_jitable
 def _buffer(frame: np.record, k: int) -> np.record:
-    """Operand `k`; one past the last operand is the result."""
+    """Operand `k`; the results follow the last operand."""
     if k < frame.args.size:
         return at(at(frame.args.args, abi.ADDRESS)[k], abi.BUFFER)
-    return at(at(frame.rets.rets, abi.ADDRESS)[0], abi.BUFFER)
+    return at(at(frame.rets.rets, abi.ADDRESS)[k - frame.args.size], abi.BUFFER)
 
 
 @register_jitable
@@ -98,7 +98,7 @@ def _work(address: int) -> int:
     while chunk < job.chunks:
         frame = at(job.frame, abi.CALL_FRAME)
         lane, part = chunk // job.parts, chunk % job.parts
-        for k in range(frame.args.size + 1):
+        for k in range(frame.args.size + frame.rets.size):
             buffer = _buffer(frame, k)
             stride = 8 if buffer["dtype"] == abi.FLOAT64_TYPE else 4
             for axis in range(1, buffer.rank):
