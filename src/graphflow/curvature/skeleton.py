@@ -1,0 +1,117 @@
+"""A graph without its self-loops and padding, as the arrays that kernels read."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import ArrayLike, Float, Int, UInt32
+
+from graphflow.graph import Graph
+
+PerEdge = Float[np.ndarray, " edges"]
+PerLink = Float[np.ndarray, " links"]
+Offsets = UInt32[np.ndarray, " nodes+1"]
+Neighbours = UInt32[np.ndarray, " arcs"]
+
+
+class Skeleton(NamedTuple):
+    """A *link* is an edge that is no self-loop. It has an arc at each of its ends."""
+
+    offsets: Offsets
+    neighbours: Neighbours
+    degrees: Int[np.ndarray, " nodes"]
+    ends: Int[np.ndarray, "2 links"]
+    arcs: Int[np.ndarray, "2 links"]
+    """Where each end of a link lists the other end in `neighbours`."""
+    weights: PerLink
+    is_link: np.ndarray
+    """One boolean per row of `graph.edges`."""
+
+    @classmethod
+    def of(cls, graph: Graph, what: str) -> "Skeleton":
+        """`what` names the caller in errors."""
+        graph.require_undirected(what)
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(graph)):
+            raise ValueError(
+                f"{what} runs on the host, so it cannot take a traced graph. Call it "
+                "outside jit, vmap and grad, and pass its result in."
+            )
+        neighbours, nodes, weights, *_ = graph.to_arcs()
+        # In a symmetric pattern, column order is row order with every arc reversed.
+        reverse = np.asarray(graph.pattern.entries_by_column)
+        offsets, kept = np.asarray(graph.pattern.row_offsets), nodes != neighbours
+        forward = np.flatnonzero(nodes < neighbours)
+        arcs = np.array([forward, reverse.take(forward)])
+        ends, weights = nodes.take(arcs).astype(np.intp), weights.take(forward)
+        is_link = np.ones(len(forward), bool)
+        if graph.padded or not kept.all():
+            place = np.append(0, np.cumsum(kept))
+            offsets, arcs = place.take(offsets, mode="clip"), place[arcs]
+            is_link, neighbours = kept[nodes <= neighbours], neighbours[kept]
+        return cls(
+            # Unsigned indices spare kernels a test for negative ones.
+            offsets.astype(np.uint32),
+            neighbours.astype(np.uint32),
+            np.subtract(offsets[1:], offsets[:-1], dtype=np.intp),
+            ends,
+            arcs,
+            weights.astype(np.float64),
+            is_link,
+        )
+
+    def require_unweighted(self, what: str) -> None:
+        for k in np.flatnonzero(self.weights != 1)[:1]:
+            raise ValueError(
+                f"{what} needs an unweighted graph, but edge {self._name(k)} has "
+                f"weight {self.weights[k]:g}. To drop the weights, pass "
+                "graph.with_weights(np.ones(graph.num_edges))."
+            )
+
+    def require_positive(self, values: PerLink, name: str, what: str) -> None:
+        for k in np.flatnonzero(~(np.isfinite(values) & (values > 0)))[:1]:
+            raise ValueError(
+                f"{what} needs positive, finite {name}, but edge {self._name(k)} has "
+                f"{values[k]:g}."
+            )
+
+    def per_link(self, values: Float[ArrayLike, " edges"], name: str) -> PerLink:
+        if np.shape(values) != self.is_link.shape or np.iscomplexobj(values):
+            raise ValueError(
+                f"{name} must hold one real number for each of the "
+                f"{len(self.is_link)} rows of graph.edges, but has shape "
+                f"{np.shape(values)} and type {np.asarray(values).dtype}."
+            )
+        return np.asarray(values, np.float64)[self.is_link]
+
+    def per_edge(self, values: PerLink) -> PerEdge:
+        """One value per row of `graph.edges`: zero for a self-loop."""
+        result = np.zeros(len(self.is_link))
+        result[self.is_link] = values
+        return result
+
+    def per_arc(self, values: PerLink) -> Float[np.ndarray, " arcs"]:
+        result = np.empty(len(self.neighbours), values.dtype)
+        result[self.arcs] = values
+        return result
+
+    def sum_at_nodes(self, values: PerLink) -> Float[np.ndarray, " nodes"]:
+        sums = np.bincount(self.ends.ravel(), np.tile(values, 2), len(self.degrees))
+        return sums.astype(np.float64)  # Without links, bincount gives integers.
+
+    def _name(self, link: int) -> str:
+        return "({}, {})".format(*self.ends[:, link])
+
+
+def per_node(
+    graph: Graph, values: Float[ArrayLike, " edges"]
+) -> Float[np.ndarray, " nodes"]:
+    """The mean of `values`, one per row of `graph.edges`, over each node's edges.
+
+    Self-loops are left out. A node with no other edge gets 0, as does padding.
+
+    >>> per_node(Graph.from_edges([0, 1], [1, 2], num_nodes=4), [1.0, 2.0]).tolist()
+    [1.0, 1.5, 2.0, 0.0]
+    """
+    skeleton = Skeleton.of(graph, "per_node")
+    sums = skeleton.sum_at_nodes(skeleton.per_link(values, "values"))
+    return sums / np.maximum(skeleton.degrees, 1)
