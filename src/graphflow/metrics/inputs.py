@@ -1,4 +1,4 @@
-"""Turn features and masks, from any array library, into checked arrays."""
+"""Turn features, masks, nodes and graphs into checked arrays."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Real
+import scipy.sparse
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from graphflow import ops
+from graphflow.graph import Graph
 
 Features = Real[ArrayLike, "nodes ..."] | Sequence[Any]
 Mask = Bool[ArrayLike, " nodes"] | Sequence[bool]
@@ -48,3 +50,33 @@ def checked_mask(mask: Mask | None, rows: int, other: str) -> Any:
 def require_rows(x: Any, rows: int, name: str, other: str) -> None:
     if len(x) != rows:
         raise ValueError(f"{name} has {len(x)} rows, but {other} has {rows}.")
+
+
+def checked_nodes(graph: Graph, nodes: Any, name: str) -> Int[np.ndarray, "..."]:
+    """Indices of real nodes, in any shape."""
+    nodes, count = np.asarray(nodes), sum(graph.sizes)
+    if nodes.size and nodes.dtype.kind not in "iu":
+        raise ValueError(
+            f"{name} must be node indices, not {nodes.dtype} values. The index of a "
+            "named node is graph.node_ids.index(name)."
+        )
+    for node in nodes[(nodes < 0) | (nodes >= count)][:1]:
+        raise ValueError(f"{name} has node {node}, but the graph has {count} nodes.")
+    return nodes.astype(np.intp)
+
+
+def checked_adjacency(graph: Graph, what: str) -> scipy.sparse.csr_array:
+    """Row i holds the positive weights that real node i receives, in float64."""
+    senders, receivers, weights, *_ = graph.to_arcs()
+    for k in np.flatnonzero(~(weights >= 0))[:1]:
+        ids = range(graph.num_nodes) if graph.node_ids is None else graph.node_ids
+        raise ValueError(
+            f"{what} needs weights of at least 0, but edge {ids[senders[k]]!r} -> "
+            f"{ids[receivers[k]]!r} has {weights[k]:g}."
+        )
+    n = sum(graph.sizes)
+    offsets = np.asarray(graph.pattern.row_offsets)[: n + 1]
+    parts = weights.astype(np.float64), senders.copy(), offsets.copy()
+    adjacency = scipy.sparse.csr_array(parts, (n, n))
+    adjacency.eliminate_zeros()
+    return adjacency
