@@ -91,7 +91,7 @@ def _matched(
     votes = jax.nn.one_hot(chosen, columns, dtype=jnp.int32)
     confusion = classes.sum_per_class(jnp.where(classes.strays[:, None], 0, votes))
 
-    match = jnp.vectorize(_best_columns, signature="(m,n)->(m)")(confusion)
+    match = jnp.vectorize(best_columns, signature="(m,n)->(m)")(confusion)
     correct = jnp.take_along_axis(confusion, match[..., None], -1).sum((-2, -1))
     nodes, count = classes.sizes.sum(-1), classes.present.sum(-1).astype(dtype)
     value = ratio(count * correct - nodes, (count - 1) * nodes)
@@ -100,7 +100,7 @@ def _matched(
     return jnp.where(defined, value, jnp.nan), jnp.where(defined[..., None], match, -1)
 
 
-def _best_columns(counts: Int[Array, "rows columns"]) -> Int[Array, " rows"]:
+def best_columns(counts: Int[Array, "rows columns"]) -> Int[Array, " rows"]:
     """A different column for each row, with the largest total count."""
     import optax  # Slow to import, and no other metric needs it.
 
