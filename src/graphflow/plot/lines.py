@@ -1,54 +1,55 @@
-"""Measurements over time, as curves."""
+"""Measurements over time or depth, as curves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 import xarray as xr
+from jaxtyping import ArrayLike, Float
 from matplotlib.axes import Axes
 
-from graphflow.plot import style
+from graphflow.plot import noise, style
 from graphflow.solvers import Solution
 
 
 def trajectory(
-    sol: Solution,
+    sol: Solution | Sequence[Solution],
     names: str | Sequence[str] | None = None,
     *,
+    floor: Solution | Sequence[Solution] | Mapping[str, ArrayLike] | None = None,
+    spread: style.Spread = "range",
     log: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """What a solve observed, or just `names`, against time.
 
     An observer with several values gets one curve for each, in one colour.
+
+    Args:
+        sol: One solve, or several as a list or from `vmap`, which get a band.
+        floor: Where to hatch the values that are noise. Given the same solve at
+            another tolerance or precision, that is up to the difference of the two.
+            A dict gives the level by name, as one number or one per time.
+        spread: The median with the full `"range"`, or the mean ± one `"std"`.
+        log: By default, true for values ≥ 0 that span over two decades.
     """
-    if not sol.observed:
-        raise ValueError("This solve observed nothing: pass observe= or ts= to solve.")
-    if np.ndim(sol.ok):
-        raise ValueError("This holds many solves: draw one lane at a time.")
-    if not sol.ok:
-        raise ValueError("This solve failed, so it has nothing to draw.")
-    names = [names] if isinstance(names, str) else names or list(sol.observed)
-    for name in (name for name in names if name not in sol.observed):
-        raise ValueError(f"{name!r} was not observed, only {list(sol.observed)}.")
-    ts = np.asarray(sol.ts)
-    series = {
-        style.LABELS.get(name, name) + jax.tree_util.keystr(path): np.reshape(
-            np.asarray(leaf), (len(ts), -1)
-        )
-        for name in names
-        for path, leaf in jax.tree.leaves_with_path(sol.observed[name])
-    }
+    ts, series = _series(sol, names)
+    levels = {} if floor is None else _noise_levels(floor, ts, series)
+    is_log = style.wants_log(np.concatenate([*series.values()], axis=None), log)
     ax = style.axes_or_new(ax)
-    for (name, values), look in zip(
+    for ((name, part), values), look in zip(
         series.items(), style.line_styles(ax), strict=False
     ):
-        ax.plot(ts, values, **look)[0].set_label(name)
+        label = style.LABELS.get(name, style.text(name)) + style.text(part)
+        array = xr.DataArray(values, dims=["solve", "t", "column"])
+        band = style.summarise(array, "solve", ["t", "column"], spread)
+        _draw(ax, ts, *(edge.values for edge in band), label, look, is_log)
+        if (name, part) in levels:
+            noise.hatch(ax, ts, levels[name, part], look["color"], f"noise in {label}")
     ax.set_xlabel(style.LABELS["t"])
-    ax.set_ylabel(next(iter(series)) if len(series) == 1 else "observed value")
-    if style.wants_log(np.hstack(list(series.values())), log):
-        ax.set_yscale("log", nonpositive="mask")
-    if len(series) > 1:
+    ax.set_ylabel(label if len(series) == 1 else "observed value")
+    if len(ax.get_legend_handles_labels()[0]) > 1:
         ax.legend(frameon=False)
     return ax
 
@@ -59,28 +60,119 @@ def curves(
     hue: str | None = None,
     *,
     over: str | None = "seed",
+    spread: style.Spread = "range",
+    floor: xr.DataArray | float | None = None,
     log: bool | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """One output of a sweep along the dimension `x`, a curve for each value of `hue`.
 
-    The line is the median `over` a dimension, and the band is its full range.
+    Args:
+        over: The dimension that the band summarises.
+        spread: The median with the full `"range"`, or the mean ± one `"std"`.
+        floor: The level up to which values are noise, and hatched. Of an array, the
+            highest value at each `x` counts.
+        log: By default, true for values ≥ 0 that span over two decades.
     """
     is_log = style.wants_log(array, log)
-    # A band with a corner at log 0 would be drawn as a wedge across the plot.
-    array = array.where(array > 0) if is_log else array
-    low, middle, high = style.summarise(array, over, [hue, x] if hue else [x])
+    band = style.summarise(array, over, [hue, x] if hue else [x], spread)
+    places = array[x].values
+    is_numeric = places.dtype.kind in "iuf"
+    order = np.argsort(places) if is_numeric else slice(None)
+    places = places[order] if is_numeric else np.array([*map(style.text, places)])
     ax = style.axes_or_new(ax)
     selections = [{hue: k} for k in range(array.sizes[hue])] if hue else [{}]
     for at, look in zip(selections, style.line_styles(ax), strict=False):
-        line = middle.isel(at)
-        name = style.tick(line[hue].item()) if hue else style.label(array)
-        band = low.isel(at), high.isel(at)
-        ax.fill_between(line[x], *band, color=look["color"], alpha=0.2, linewidth=0)
-        ax.plot(line[x], line, label=name, **look)
+        name = style.text(array[hue][at].item()) if hue else style.label(array)
+        edges = (edge.isel(at).values[order, None] for edge in band)
+        _draw(ax, places, *edges, name, look, is_log)
+    if floor is not None:
+        level = xr.zeros_like(array, float) + floor
+        highest = level.fillna(0).max([dim for dim in level.dims if dim != x])
+        noise.hatch(ax, places, highest.values[order], "0.4", "noise")
     ax.set(xlabel=style.label(array[x]), ylabel=style.label(array))
-    if is_log:
-        ax.set_yscale("log")
-    if hue:
-        ax.legend(title=style.label(array[hue]), frameon=False)
+    if hue or floor is not None:
+        ax.legend(title=style.label(array[hue]) if hue else None, frameon=False)
     return ax
+
+
+Series = dict[tuple[str, str], Float[np.ndarray, "solves times columns"]]
+"""Observed values by the observer's name and the path to a leaf of what it returns."""
+
+
+def _draw(
+    ax: Axes,
+    x: np.ndarray,
+    low: Float[np.ndarray, "x columns"],
+    middle: Float[np.ndarray, "x columns"],
+    high: Float[np.ndarray, "x columns"],
+    label: str,
+    look: dict[str, Any],
+    is_log: bool,
+) -> None:
+    if is_log:
+        # A corner at log 0 would be drawn as a wedge across the plot.
+        low, middle = (np.where(y > 0, y, np.nan) for y in (low, middle))
+        ax.set_yscale("log")
+    for column in np.flatnonzero((low < high).any(0)):
+        edges = low[:, column], high[:, column]
+        ax.fill_between(x, *edges, color=look["color"], alpha=0.2, linewidth=0)
+    lines = ax.plot(x, middle, **look)
+    lines[0].set_label(label)
+    # A line does not show a point that has no neighbour.
+    known = np.pad(np.isfinite(middle), [(1, 1), (0, 0)])
+    for line, alone in zip(
+        lines, (known[1:-1] & ~known[2:] & ~known[:-2]).T, strict=True
+    ):
+        if alone.any():
+            line.set(marker=".", markevery=alone.tolist())
+
+
+def _series(
+    sol: Solution | Sequence[Solution], names: str | Sequence[str] | None
+) -> tuple[Float[np.ndarray, " times"], Series]:
+    solves = [sol] if isinstance(sol, Solution) else list(sol)
+    if not solves or not all(each.observed for each in solves):
+        raise ValueError("This solve observed nothing: pass observe= or ts= to solve.")
+    ok = np.concatenate([np.ravel(each.ok) for each in solves])
+    if not ok.all():
+        raise ValueError(f"{(~ok).sum()} of {ok.size} solves failed: none is drawn.")
+    rows = [row for each in solves for row in np.reshape(each.ts, (each.ok.size, -1))]
+    ts = np.asarray(rows[0])
+    if not all(_same_times(row, ts) for row in rows):
+        raise ValueError("These solves were observed at different times.")
+    names = [names] if isinstance(names, str) else names or list(solves[0].observed)
+    parts: dict[tuple[str, str], list[np.ndarray]] = {}
+    for each, name in ((each, name) for each in solves for name in names):
+        if name not in each.observed:
+            raise ValueError(f"{name!r} was not observed, only {list(each.observed)}.")
+        for path, leaf in jax.tree.leaves_with_path(each.observed[name]):
+            values = np.asarray(leaf, float).reshape(each.ok.size, len(ts), -1)
+            parts.setdefault((name, jax.tree_util.keystr(path)), []).append(values)
+    return ts, {key: np.concatenate(values) for key, values in parts.items()}
+
+
+def _noise_levels(
+    floor: Solution | Sequence[Solution] | Mapping[str, ArrayLike],
+    ts: Float[np.ndarray, " times"],
+    series: Series,
+) -> dict[tuple[str, str], Any]:
+    names = list(dict.fromkeys(name for name, _ in series))
+    if isinstance(floor, Mapping):
+        for name in (name for name in floor if name not in names):
+            raise ValueError(f"floor names {name!r}, but only {names} are drawn.")
+        return {key: floor[key[0]] for key in series if key[0] in floor}
+    if not isinstance(floor, Solution | Sequence):
+        raise TypeError("floor must be a second solve, or a dict of levels by name.")
+    other_ts, others = _series(floor, names)
+    shapes = [{key: y.shape for key, y in each.items()} for each in (series, others)]
+    if shapes[0] != shapes[1] or not _same_times(ts, other_ts):
+        raise ValueError(
+            "floor must repeat these solves, with the same ts and observers."
+        )
+    return {key: np.abs(series[key] - others[key]).max((0, 2)) for key in series}
+
+
+def _same_times(a: ArrayLike, b: ArrayLike) -> bool:
+    """Up to float32's rounding, since a solve may be repeated in float64."""
+    return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-6, atol=0)

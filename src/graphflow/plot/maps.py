@@ -9,6 +9,7 @@ from matplotlib.colors import LogNorm, Normalize
 from graphflow.plot import style
 
 MAX_ANNOTATED = 100
+MAX_TICKS = 12
 
 
 def heatmap(
@@ -36,8 +37,10 @@ def heatmap(
         shades = np.where(values == 0, norm.vmin or 0, values)
     image = ax.imshow(shades, colours, norm, aspect="auto", origin="lower")
     for axis, dim in (ax.xaxis, x), (ax.yaxis, y):
-        ticks = list(map(style.tick, array[dim].values.tolist()))
-        axis.set_ticks(range(len(ticks)), ticks)
+        ticks = list(map(style.text, array[dim].values.tolist()))
+        # Numbers between two ticks can be inferred; names cannot.
+        stride = -(-len(ticks) // MAX_TICKS) if array[dim].dtype.kind in "iuf" else 1
+        axis.set_ticks(range(0, len(ticks), stride), ticks[::stride])
         axis.set_label_text(style.label(array[dim]))
     if np.isfinite(values).any():
         ax.figure.colorbar(image, ax=ax, label=style.label(array))

@@ -1,16 +1,12 @@
 """The figures of the two studies in `graphflow.sweeps`."""
 
-import io
-import os
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
 
-from graphflow.files import write_atomically
+from graphflow.plot import style
 from graphflow.plot.lines import curves
 from graphflow.plot.maps import heatmap
 from graphflow.sweeps import FAMILIES
@@ -28,15 +24,6 @@ def depth_figures(results: xr.Dataset) -> dict[str, Figure]:
     return {name: _over_depth(results.sel(graph=name)) for name in results.graph.values}
 
 
-def save(figures: Mapping[str, Figure], out: str | os.PathLike[str]) -> list[Path]:
-    """Write each figure to NAME.png in the folder `out`."""
-    paths = [Path(out, f"{name}.png").expanduser() for name in figures]
-    for path, figure in zip(paths, figures.values(), strict=True):
-        figure.savefig(image := io.BytesIO(), format="png", dpi=100)
-        write_atomically(path, image.getvalue())
-    return paths
-
-
 def _nc1_over_time(results: xr.Dataset) -> Figure:
     # All cells are sampled at the same multiples of 1/λ_H.
     scaled = (results.t * results.lambda_h).max(results.ok.dims).values
@@ -46,7 +33,7 @@ def _nc1_over_time(results: xr.Dataset) -> Figure:
     for (row, column), ax in np.ndenumerate(panels):
         part = nc1.isel(graph=row, depth=column)
         curves(part, "sample", "lambda_h", log=True, ax=ax)
-        ax.set_title(f"{part.graph.item()}, depth {part.depth.item()}")
+        ax.set_title(f"{style.text(part.graph.item())}, depth {part.depth.item()}")
         ax.get_legend().remove()
         ax.label_outer()
     handles, names = panels[0, 0].get_legend_handles_labels()
@@ -65,7 +52,7 @@ def _nc1_over_grid(results: xr.Dataset) -> Figure:
     figure, panels = _panels(1, final.sizes["graph"], size=(4.8, 2.8))
     for ax, name in zip(panels.flat, final.graph.values, strict=True):
         heatmap(final.sel(graph=name), "lambda_h", "depth", limits=limits, ax=ax)
-        ax.set_title(name)
+        ax.set_title(style.text(name))
     figure.suptitle("NC1 at the horizon")
     key = "median over seeds; 0: below 1e-9; n/a: failed, solver noise, or H = 0"
     figure.supxlabel(key, size="small")
@@ -89,7 +76,7 @@ def _over_depth(results: xr.Dataset) -> Figure:
             ax.label_outer()
         place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
         column[0].legend(title=title, frameon=False, fontsize="small", **place)
-    figure.suptitle(f"Smoothness and collapse on {results.graph.item()}")
+    figure.suptitle(f"Smoothness and collapse on {style.text(results.graph.item())}")
     figure.supxlabel(SPREAD, size="small")
     return figure
 

@@ -2,11 +2,15 @@
 
 import itertools
 from collections.abc import Hashable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+
+from graphflow.checks import require_choice
+
+Spread = Literal["range", "std"]
 
 # Okabe and Ito's colours, less the yellow that is lost on white.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
@@ -17,6 +21,9 @@ LABELS: dict[Hashable, str] = {
     "lambda_w": r"$\lambda_W$",
     "t": "time $t$",
     "nc1": "NC1",
+    "nc2": "NC2",
+    "nc3": "NC3",
+    "nc4": "NC4",
     "nc1_ratio": r"tr $\Sigma_W$ / tr $\Sigma_B$",
     "nc1_convolved": "NC1 of the convolved features",
     "trace_within": r"tr $\Sigma_W$",
@@ -26,7 +33,8 @@ LABELS: dict[Hashable, str] = {
 
 def line_styles(ax: Axes) -> Iterator[dict[str, Any]]:
     """Looks that `ax` has not used. Dashes keep curves that coincide visible."""
-    for k in itertools.count(len(ax.get_legend_handles_labels()[0])):
+    used = sum(not str(line.get_label()).startswith("_") for line in ax.lines)
+    for k in itertools.count(used):
         yield {"color": COLOURS[k % len(COLOURS)], "linestyle": DASHES[k % len(DASHES)]}
 
 
@@ -38,13 +46,20 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1]
 
 
+def text(value: Any) -> str:
+    """A user's name or number, in a form that matplotlib shows as it is.
+
+    It would typeset what lies between dollar signs, and leave a name that starts with
+    an underscore out of a legend.
+    """
+    shown = f"{value:g}" if isinstance(value, float | np.floating) else str(value)
+    return "\N{ZERO WIDTH SPACE}" * shown.startswith("_") + shown.replace("$", r"\$")
+
+
 def label(array: xr.DataArray) -> str:
+    """An axis label. As in xarray, a `long_name` comes first and may hold TeX."""
     name = "value" if array.name is None else array.name
-    return array.attrs.get("long_name") or LABELS.get(name, str(name))
-
-
-def tick(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return array.attrs.get("long_name") or LABELS.get(name) or text(name)
 
 
 def wants_log(values: Any, log: bool | None) -> bool:
@@ -58,22 +73,32 @@ def wants_log(values: Any, log: bool | None) -> bool:
 
 
 def summarise(
-    array: xr.DataArray, over: str | None, keep: list[Hashable]
+    array: xr.DataArray,
+    over: str | None,
+    keep: list[Hashable],
+    spread: Spread = "range",
 ) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
-    """Lowest, median and highest along `over`, with the dimensions `keep`.
+    """The low end, middle and high end along `over`, with the dimensions `keep`.
 
     One missing value blanks all three: the rest would be a biased sample.
     """
+    require_choice("spread", spread, Spread)
     for dim in (dim for dim in keep if dim not in array.dims):
         raise ValueError(f"There is no dimension {dim!r}, only {list(array.dims)}.")
     spare = [dim for dim in array.dims if dim not in (*keep, over)]
     for dim in (dim for dim in spare if array.sizes[dim] > 1):
-        raise ValueError(f"Select one value of {dim!r} first, as in .isel({dim}=-1).")
+        raise ValueError(
+            f"Select one value of {dim!r} first, as in .isel({dim}=-1), or summarise "
+            f"it with over={dim!r}."
+        )
     array = array.squeeze(spare).transpose(*keep, ...)
     array = array.where(np.isfinite(array))
     along = [dim for dim in array.dims if dim not in keep]
     if not along:
         return array, array, array
+    if spread == "std":
+        mean, std = array.mean(along, skipna=False), array.std(along, skipna=False)
+        return mean - std, mean, mean + std
     return (
         array.min(along, skipna=False),
         array.median(along, skipna=False),

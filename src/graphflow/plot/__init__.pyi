@@ -1,0 +1,13 @@
+from . import style as style
+from .geometry import simplex as simplex
+from .graphs import curvature as curvature
+from .layouts import layout as layout
+from .lines import curves as curves
+from .lines import trajectory as trajectory
+from .maps import heatmap as heatmap
+from .motion import animate as animate
+from .motion import particles as particles
+from .noise import rounding_floor as rounding_floor
+from .saving import save as save
+from .studies import collapse_figures as collapse_figures
+from .studies import depth_figures as depth_figures
