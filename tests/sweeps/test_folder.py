@@ -3,8 +3,11 @@ import json
 import os
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
+from flax import nnx
 
 import graphflow as gf
 
@@ -20,7 +23,7 @@ def scaled(factor, calls):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path: path.read_bytes() for path in folder.rglob("*.*")}
 
 
 def lines(folder):
@@ -51,24 +54,78 @@ def test_text_is_never_a_formula(tmp_path):
     assert lines(tmp_path) == ["a,'@y,z,ok,status", "'=1+1,'-x,-1,True,ok"]
 
 
-def test_the_same_sweep_may_be_repeated(tmp_path):
-    gf.sweep(scaled(2, []), GRID, tmp_path)
+def test_a_repeated_sweep_computes_nothing(tmp_path):
+    calls = []
+    first = gf.sweep(scaled(2, calls), GRID, tmp_path)
     before = contents(tmp_path)
-    gf.sweep(scaled(2, []), {"a": np.arange(1, 3)}, tmp_path)
-    assert contents(tmp_path) == before
+    again = gf.sweep(scaled(2, calls), {"a": np.arange(1, 3)}, tmp_path)
+    assert calls == [1, 2] and contents(tmp_path) == before
+    assert again.identical(first) and again.y.values.tolist() == [2, 4]
 
 
-def test_a_counter_is_not_a_setting(tmp_path):
-    count = 0
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_interrupted_sweep_resumes_and_opens(tmp_path, workers):
+    state = {"calls": [], "scale": 0.5}
+
+    def fn(a, pair):
+        state["calls"].append(a)
+        if a == 3 and state["calls"].count(3) == 1:
+            raise KeyboardInterrupt
+        y = jnp.full(2, state["scale"] * a, jnp.bfloat16)
+        return {"y": y, "text": "=1", "ok": a != 2}
+
+    call = functools.partial(
+        gf.sweep, fn, {"a": [1, 2, 3], "pair": [(0, "x")]}, tmp_path, workers=workers
+    )
+    with pytest.raises(KeyboardInterrupt):
+        call(dims="t", coords={"t": [0, 5]})
+    so_far = gf.sweeps.load(tmp_path)
+    assert so_far.status.values.ravel().tolist() == ["ok", "failed", "not run"]
+    results = call(dims="t", coords={"t": [0, 5]})
+    assert sorted(state["calls"]) == [1, 2, 3, 3]
+    np.testing.assert_equal(results.y.sel(t=5).values.ravel(), [0.5, np.nan, 1.5])
+    assert gf.sweeps.load(tmp_path).identical(results)
+    state["scale"] = 1.0
+    with pytest.raises(FileExistsError, match=r"state.scale was 0.5"):
+        call(dims="t", coords={"t": [0, 5]})
+
+
+def test_traced_cells_resume_under_another_chunk_size(tmp_path):
+    calls = []
 
     def fn(a):
-        nonlocal count
-        count += 1
-        return {"y": a}
+        jax.debug.callback(lambda a: calls.append(int(a)), a)
+        return {"y": a * a}
 
-    gf.sweep(fn, GRID, tmp_path)
-    gf.sweep(fn, GRID, tmp_path)
-    assert count == 4
+    gf.sweep(fn, {"a": range(6)}, tmp_path, traced="a", chunk=2)
+    sorted(tmp_path.glob("cells/*"))[1].unlink()
+    calls.clear()
+    results = gf.sweep(fn, {"a": range(6)}, tmp_path, traced="a", chunk=1)
+    assert sorted(calls) == [2, 3] and (results.y == results.a**2).all()
+
+
+def test_format_1_opens(tmp_path):
+    record = {"format": 1, "axes": ["a"], "grid": GRID, "dims": "t", "coords": {}}
+    (tmp_path / "sweep.json").write_text(json.dumps(record))
+    cell = {"cell": 1, "ok": True, "status": "ok", "outputs": ["y"]}
+    header = json.dumps({"format": 1, "cells": [cell]}).encode()
+    (tmp_path / "cells").mkdir()
+    arrays = {"header": np.frombuffer(header, np.uint8), "1.0": [3.0, 4.0]}
+    np.savez(tmp_path / "cells/000001-0.npz", **arrays)
+    np.testing.assert_equal(gf.sweeps.load(tmp_path).y.values, [[np.nan] * 2, [3, 4]])
+
+    np.savez(tmp_path / "cells/000001-0.npz", **arrays | {"1.0": np.array([{}])})
+    with pytest.raises(ValueError, match="000001-0.npz cannot be read"):
+        gf.sweeps.load(tmp_path)
+    (tmp_path / "sweep.json").write_text(json.dumps(record | {"format": 2}))
+    with pytest.raises(FileExistsError, match="format 2"):
+        gf.sweeps.load(tmp_path)
+
+
+def test_a_mistake_in_the_first_cell_leaves_the_folder_free(tmp_path):
+    with pytest.raises(ValueError, match="used twice"):
+        gf.sweep(lambda a: {"a": a}, GRID, tmp_path)
+    assert gf.sweep(lambda a: {"y": a}, GRID, tmp_path).ok.all()
 
 
 @pytest.mark.parametrize(
@@ -83,11 +140,33 @@ def test_another_sweep_is_refused_before_any_work(tmp_path, factor, grid, messag
     assert not calls and contents(tmp_path) == before
 
 
+def using(value):
+    return lambda a: {"y": a, "z": value is None}
+
+
+def holding(value):
+    class Holder:
+        def __init__(self):
+            self.value = value
+
+    return Holder()
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [
         (lambda a: {"y": a + 1}, lambda a: {"y": a + 2}),
         [functools.partial(lambda a, b: {"y": b}, b=b) for b in (1, 2)],
+        [using(np.array([0, k])) for k in (1, 2)],
+        [using([{"k": (k,)}]) for k in (1, 2)],
+        [using(jax.random.key(k)) for k in (1, 2)],
+        [using(gf.Graph.from_edges([0], [k], 3)) for k in (1, 2)],
+        [using(scipy.sparse.eye_array(3, k=k)) for k in (1, 2)],
+        [using(holding(k)) for k in (1, 2)],
+        [using(jax.jit(f)) for f in (lambda x: x + 1, lambda x: x + 2)],
+        [using(gf.models.GRAFF(width=k)) for k in (1, 2)],
+        [using(nnx.Dict(w=nnx.Param(np.full(1, k)))) for k in (1, 2)],
+        [using(gf.fields.Heat(k)) for k in ("symmetric", "random_walk")],
     ],
 )
 def test_another_function_is_refused(tmp_path, first, second):
@@ -98,17 +177,17 @@ def test_another_function_is_refused(tmp_path, first, second):
 
 def test_a_foreign_table_is_refused(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
-    with pytest.raises(FileExistsError, match="no readable"):
+    with pytest.raises(FileExistsError, match="results.csv is in the way"):
         gf.sweep(scaled(2, []), GRID, tmp_path)
 
 
-def test_a_change_that_could_not_be_foreseen_keeps_the_earlier_table(tmp_path):
-    gf.sweep(scaled(np.array(2), []), GRID, tmp_path)
-    before = contents(tmp_path)
-    with pytest.warns(UserWarning, match="earlier-1"):
-        gf.sweep(scaled(np.array(3), []), GRID, tmp_path)
-    assert contents(tmp_path / "earlier-1") == before
-    assert lines(tmp_path)[1] == "1,3,True,ok"
+def test_settings_stand_in_for_the_function_but_not_for_the_precision(tmp_path):
+    gf.sweep(scaled(2, []), GRID, tmp_path, settings={"k": 1})
+    assert gf.sweep(scaled(3, []), GRID, tmp_path, settings={"k": 1}).y[0] == 2
+    with pytest.raises(FileExistsError, match="k was 1"):
+        gf.sweep(scaled(2, []), GRID, tmp_path, settings={"k": 2})
+    with jax.enable_x64(), pytest.raises(FileExistsError, match="float64 was False"):
+        gf.sweep(scaled(2, []), GRID, tmp_path, settings={"k": 1})
 
 
 def test_a_failed_write_leaves_no_part_of_a_file(tmp_path, monkeypatch):

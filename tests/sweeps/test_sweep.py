@@ -95,6 +95,25 @@ def test_traced_axes_trace_once_for_each_other_value(lanes):
     np.testing.assert_allclose(results.y, expected, rtol=1e-6)
 
 
+def test_lanes_shrink_to_fit_the_memory(monkeypatch):
+    """A lane's output takes 4 kB."""
+    lanes = []
+
+    @jax.custom_batching.custom_vmap
+    def spread(a):
+        return jnp.full(1000, a)
+
+    @spread.def_vmap
+    def count_lanes(size, batched, a):
+        lanes.append(size)
+        return jnp.tile(a[:, None], 1000), True
+
+    monkeypatch.setattr("graphflow.sweeps.lanes.free_memory", lambda mesh: 13_000)
+    options = {"traced": "a", "lanes": "vmap", "workers": 1}
+    results = gf.sweep(lambda a: {"y": spread(a)}, {"a": np.arange(10.0)}, **options)
+    assert lanes == [10, 3] and (results.y == results.a).all()
+
+
 def test_threads_run_together_and_inherit_float64():
     together = threading.Barrier(2, timeout=30)
 
@@ -112,7 +131,7 @@ def test_differing_shapes_stop_the_sweep_and_keep_finished_cells(tmp_path):
     with pytest.raises(gf.sweeps.ShapeError, match=r"n=3.*\(2,\).*n=1") as caught:
         gf.sweep(fn, {"n": [1, 2, 3, 0]}, tmp_path)
     np.testing.assert_equal(caught.value.finished.y.values.T, [[1, 2, np.nan, np.nan]])
-    assert [path.name for path in tmp_path.iterdir()] == ["partial.csv"]
+    assert not (tmp_path / "results.csv").exists()
 
 
 @pytest.mark.parametrize(
@@ -132,6 +151,7 @@ def test_differing_shapes_stop_the_sweep_and_keep_finished_cells(tmp_path):
         ({"a": [1]}, {"traced": "b"}, "traced names 'b'"),
         ({"a": ["x"]}, {"traced": "a"}, "not all numbers"),
         ({"a": [1]}, {"traced": "a", "lanes": "pmap"}, "pmap"),
+        ({"a": [2**40]}, {"traced": "a"}, "overflows"),
         ({"a": [1]}, {"workers": 0}, "workers"),
     ],
 )

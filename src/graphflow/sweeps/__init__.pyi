@@ -2,7 +2,8 @@ from .collapse import collapse_sweep as collapse_sweep
 from .collapse import final_nc1 as final_nc1
 from .depth import FAMILIES as FAMILIES
 from .depth import depth_sweep as depth_sweep
-from .run import ShapeError as ShapeError
+from .outcomes import ShapeError as ShapeError
+from .run import load as load
 from .run import sweep as sweep
 from .settings import CollapseSettings as CollapseSettings
 from .settings import DepthSettings as DepthSettings

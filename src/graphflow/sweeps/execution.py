@@ -1,116 +1,132 @@
-"""Ways to run the cells of a grid: one call each, or many in one compiled program."""
+"""The missing cells of a grid as tasks, and the threads that run them."""
 
 import concurrent.futures
 import contextlib
+import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+import threading
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from graphflow.checks import require_choice
+from graphflow.checks import require_choice, require_whole
 from graphflow.solvers import SolveError
 from graphflow.sweeps.grid import Axes, Cell, cells, describe
-from graphflow.sweeps.outcomes import Outcome
+from graphflow.sweeps.lanes import Lanes, Program
+from graphflow.sweeps.outcomes import CellFunction, Finished, Outcome
+from graphflow.threads import cores, with_jax_settings
 
-CellFunction = Callable[..., Mapping[str, Any]]
-Lanes = Literal["auto", "map", "vmap"]
-Finished = list[tuple[Cell, Outcome]]
-Task = Callable[[], Finished]
-
-# On an accelerator small solves fill it only together; a CPU runs them in turn anyway.
+# Per device. Small solves fill an accelerator only together; a CPU runs them in turn.
 DEFAULT_CHUNK = {"map": 8, "vmap": 256}
+_MOST_CPU_WORKERS = 8
 
 
-def plain_tasks(fn: CellFunction, axes: Axes) -> list[Task]:
-    def run(cell: Cell) -> Finished:
+class Task(NamedTuple):
+    positions: list[int]
+    compute: Callable[[], list[Outcome]]
+
+    def __call__(self) -> Finished:
+        return dict(zip(self.positions, self.compute(), strict=True))
+
+
+@dataclasses.dataclass
+class Plan:
+    """How the cells are grouped into tasks, and where those run."""
+
+    fn: CellFunction
+    axes: Axes
+    traced: Sequence[str]
+    lanes: Lanes
+    chunk: int | None
+    workers: int | None
+
+    def __post_init__(self) -> None:
+        require_choice("lanes", self.lanes, Lanes)
+        given = {"workers": self.workers, "chunk": self.chunk}
+        require_whole(1, **{k: v for k, v in given.items() if v is not None})
+        for name in self.traced:
+            if name not in self.axes:
+                raise ValueError(
+                    f"traced names {name!r}, but the axes are {list(self.axes)}."
+                )
+            if not all(isinstance(value, int | float) for value in self.axes[name]):
+                raise ValueError(
+                    f"Axis {name!r} cannot be traced: it is not all numbers."
+                )
+            values = np.array(self.axes[name])
+            if values.dtype.kind != "f" and (
+                jax.device_put(values).tolist() != values.tolist()
+            ):
+                raise ValueError(f"Axis {name!r} cannot be traced: it overflows int32.")
+        chosen = jax.default_device.value
+        is_one = isinstance(chosen, jax.Device)
+        self.devices = [chosen] if is_one else jax.local_devices(backend=chosen)
+        on_cpu = self.devices[0].platform == "cpu"
+        if self.lanes == "auto":
+            self.lanes = "map" if on_cpu else "vmap"
+        self.chunk = self.chunk or DEFAULT_CHUNK[self.lanes] * len(self.devices)
+        # Only a traced function is known to be safe in several threads on one device.
+        spare = min(cores(), _MOST_CPU_WORKERS) // len(self.devices) if on_cpu else 1
+        self.threads = self.workers or (
+            max(spare, 1) if self.traced else len(self.devices)
+        )
+
+    def tasks(self, done: Container[int]) -> list[Task]:
+        missing = {k: cell for k, cell in enumerate(cells(self.axes)) if k not in done}
+        if self.traced:
+            return list(self._traced_tasks(missing))
+        return [Task([k], functools.partial(self._call, c)) for k, c in missing.items()]
+
+    @contextlib.contextmanager
+    def running(
+        self, run: Callable[[Task], Any], tasks: Sequence[Task]
+    ) -> Iterator[Any]:
+        """`run` of each task, in order. Leaving cancels those not yet started."""
+        if self.threads == 1:
+            yield map(run, tasks)
+            return
+        turns, mine = itertools.cycle(self.devices), threading.local()
+
+        def on_own_device(task: Task) -> Any:
+            with jax.default_device(mine.device):
+                return run(task)
+
+        pool = concurrent.futures.ThreadPoolExecutor(
+            self.threads, initializer=lambda: setattr(mine, "device", next(turns))
+        )
+        spread = len(self.devices) > 1 and not self.traced
         try:
-            return [(cell, Outcome.of(fn(**cell)))]
+            yield pool.map(with_jax_settings(on_own_device if spread else run), tasks)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _call(self, cell: Cell) -> list[Outcome]:
+        try:
+            return [Outcome.of(self.fn(**cell))]
         except SolveError as error:
-            return [(cell, Outcome(False, str(error)))]
+            return [Outcome(False, str(error))]
         except Exception as error:
             error.add_note(f"In the cell {describe(cell)}.")
             raise
 
-    return [functools.partial(run, cell) for cell in cells(axes)]
-
-
-def traced_tasks(
-    fn: CellFunction, axes: Axes, traced: Sequence[str], lanes: Lanes, chunk: int | None
-) -> list[Task]:
-    """One program for each combination of the other axes, and one task per chunk."""
-    require_choice("lanes", lanes, Lanes)
-    for name in traced:
-        if name not in axes:
-            raise ValueError(f"traced names {name!r}, but the axes are {list(axes)}.")
-        if not all(isinstance(value, int | float) for value in axes[name]):
-            raise ValueError(f"Axis {name!r} cannot be traced: it is not all numbers.")
-    if lanes == "auto":
-        lanes = "map" if jax.default_backend() == "cpu" else "vmap"
-    inner = cells({name: axes[name] for name in traced})
-    outer = cells({name: axes[name] for name in axes if name not in traced})
-    # Equal chunks, so that little of the last one is filler.
-    count = math.ceil(len(inner) / (chunk or DEFAULT_CHUNK[lanes]))
-    size = math.ceil(len(inner) / count)
-    # Filler repeats the last cell: a shorter chunk would compile again.
-    columns = {
-        name: np.pad([cell[name] for cell in inner], (0, size), "edge")
-        for name in traced
-    }
-
-    def program(fixed: Cell) -> Callable[[Cell], Any]:
-        lane = lambda values: fn(**fixed, **values)
-        mapped = functools.partial(jax.lax.map, lane)
-        return jax.jit(mapped if lanes == "map" else jax.vmap(lane))
-
-    def run(compiled: Callable[[Cell], Any], fixed: Cell, start: int) -> Finished:
-        part = slice(start, start + size)
-        stacked = jax.device_get(compiled({n: v[part] for n, v in columns.items()}))
-        return [
-            (fixed | cell, _lane_outcome(stacked, lane))
-            for lane, cell in enumerate(inner[part])
-        ]
-
-    return [
-        functools.partial(run, compiled, fixed, start)
-        for compiled, fixed in zip(map(program, outer), outer, strict=True)
-        for start in range(0, len(inner), size)
-    ]
-
-
-@contextlib.contextmanager
-def running(tasks: Sequence[Task], workers: int) -> Iterator[Iterator[Finished]]:
-    """The results of the tasks, in order. Leaving cancels those not yet started."""
-    if workers == 1:
-        yield (task() for task in tasks)
-        return
-    pool = concurrent.futures.ThreadPoolExecutor(workers)
-    try:
-        yield pool.map(_with_current_jax_settings(), tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _with_current_jax_settings() -> Callable[[Task], Finished]:
-    """JAX's context managers are thread-local: a new thread would lose float64."""
-    scopes = jax.enable_x64, jax.default_device, jax.default_matmul_precision
-    settings = [(scope, scope.value) for scope in scopes]
-
-    def run(task: Task) -> Finished:
-        with contextlib.ExitStack() as stack:
-            for scope, value in settings:
-                stack.enter_context(scope(value))
-            return task()
-
-    return run
-
-
-def _lane_outcome(stacked: Any, lane: int) -> Outcome:
-    outcome = Outcome.of(jax.tree.map(lambda column: column[lane], stacked))
-    floats = [value for value in outcome.values.values() if value.dtype.kind == "f"]
-    # A traced solve cannot raise. Without `ok`, its NaN is the only sign of failure.
-    if "ok" not in stacked and floats and all(np.isnan(x).all() for x in floats):
-        return Outcome(False, "every output is NaN", outcome.values)
-    return outcome
+    def _traced_tasks(self, missing: dict[int, Cell]) -> Iterator[Task]:
+        """One program for each combination of the other axes, one task per chunk."""
+        static = [name for name in self.axes if name not in self.traced]
+        groups: dict[tuple, list[int]] = {}
+        for k, cell in missing.items():
+            groups.setdefault(tuple(cell[name] for name in static), []).append(k)
+        example = {name: np.array(self.axes[name])[0] for name in self.traced}
+        # Equal chunks, so that little of the last one is filler. Their size does not
+        # depend on what is missing: a resumed sweep runs the very same program.
+        total = math.prod(len(self.axes[name]) for name in self.traced)
+        size = math.ceil(total / math.ceil(total / (self.chunk or total)))
+        for values, group in groups.items():
+            fn = functools.partial(self.fn, **dict(zip(static, values, strict=True)))
+            program = Program(fn, example, self.lanes, size, self.devices, self.threads)
+            for start in range(0, len(group), size):
+                part = group[start : start + size]
+                yield Task(part, functools.partial(program, [missing[k] for k in part]))

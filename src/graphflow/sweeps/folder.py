@@ -1,81 +1,100 @@
-"""A sweep's folder: whole files or none, and no earlier result is lost."""
+"""A sweep's folder: sweep.json, a file per finished chunk, and results.csv."""
 
-import dataclasses
-import itertools
+import hashlib
 import json
 import os
-import tempfile
-import warnings
+import threading
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
-from graphflow.files import environment, write_atomically
+from graphflow.files import Output, environment, json_bytes, write_atomically
+from graphflow.sweeps import chunks
+from graphflow.sweeps.identity import Identity
+from graphflow.sweeps.outcomes import Finished, Layout
 from graphflow.sweeps.table import as_csv
 
-RESULTS, RECORD, PARTIAL = "results.csv", "sweep.json", "partial.csv"
+RESULTS, RECORD, CELLS = "results.csv", "sweep.json", "cells"
 
 
-@dataclasses.dataclass(frozen=True)
 class Folder:
-    path: Path
-    identity: dict[str, Any]
+    """It belongs to a sweep from that sweep's first finished chunk on."""
 
-    @classmethod
-    def claim(cls, out: str | os.PathLike[str], identity: dict[str, Any]) -> "Folder":
-        """Raise now if the results could not be saved later."""
-        folder = cls(Path(out).expanduser(), identity)
-        if folder.path.exists() and not folder.path.is_dir():
-            raise NotADirectoryError(f"{folder.path} is a file, not a folder.")
-        if (folder.path / RESULTS).exists() and (change := folder._difference()):
-            raise FileExistsError(
-                f"{folder.path} holds the results of a different sweep ({change}). "
-                f"Choose another folder, or move its {RESULTS} away."
-            )
-        folder.path.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder.path).close()
-        return folder
+    def __init__(self, out: str | os.PathLike[str], identity: Identity) -> None:
+        """Raises now if the folder is another sweep's, or cannot be written."""
+        self.path, self.identity = Path(out).expanduser(), identity
+        self._claim(set())
+        self._lock, self._recorded = threading.Lock(), False
+
+    def store(self, finished: Finished) -> None:
+        with self._lock:
+            if not self._recorded:
+                for outcome in finished.values():  # A mistake leaves the folder free.
+                    self.identity.layout.dims_of(outcome.shapes if outcome.ok else {})
+                self.record()
+                (self.path / CELLS).mkdir(exist_ok=True)
+                self._recorded = True
+        cells = hashlib.sha256(repr(sorted(finished)).encode()).hexdigest()[:8]
+        path = self.path / CELLS / f"{min(finished):06}-{cells}.npz"
+        if not path.exists():
+            write_atomically(path, chunks.encode(finished))
+
+    def record(self) -> None:
+        output = self._claim(self.identity.changing())
+        record = {**output.identity, "dims": self.identity.layout.dims, **environment()}
+        write_atomically(self.path / RECORD, json_bytes(record | self._changing))
+
+    def close(self) -> None:
+        if self._recorded:
+            self.record()
 
     def save(self, results: xr.Dataset) -> None:
-        table, path = as_csv(results), self.path / RESULTS
-        if path.exists() and path.read_bytes() != table:
-            self._keep_earlier()
-        record = self.identity | environment()
-        write_atomically(self.path / RECORD, json.dumps(record, indent=2).encode())
-        write_atomically(path, table)
+        self.record()
+        write_atomically(self.path / RESULTS, as_csv(results))
 
-    def save_partial(self, results: xr.Dataset) -> Path:
-        write_atomically(self.path / PARTIAL, as_csv(results))
-        return self.path / PARTIAL
+    def _claim(self, changing: set[str]) -> Output:
+        """Settings that change during the sweep keep their recorded values."""
+        record = {"format": chunks.FORMAT} | self.identity.record
+        if (self.path / RECORD).is_file():
+            earlier = read_record(self.path)
+            changing |= set(earlier["changing"])
+            fixed = {k: v for k, v in record["settings"].items() if k not in changing}
+            kept = {k: v for k, v in earlier["settings"].items() if k in changing}
+            record["settings"] = fixed | kept
+        self._changing = {"changing": sorted(changing)}
+        return Output.claim(self.path, RECORD, record, [RESULTS, f"{CELLS}/*.npz"])
 
-    def _difference(self) -> str | None:
-        flat = lambda record: (
-            {"axes": [*record["grid"]]}
-            | {
-                (part, name): value
-                for part in self.identity
-                for name, value in record[part].items()
-            }
-        )
+
+def read_record(folder: Path) -> dict[str, Any]:
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        chunks.require_readable(record["format"])
+    except (ValueError, LookupError, TypeError) as error:
+        raise FileExistsError(
+            f"{folder / RECORD} cannot be read as a sweep's record: {error}."
+        ) from error
+    return record
+
+
+def read_layout(folder: Path) -> Layout:
+    def label(value: Any) -> Any:
+        return tuple(map(label, value)) if isinstance(value, list) else value
+
+    record = read_record(folder)
+    axes = {name: list(map(label, record["grid"][name])) for name in record["axes"]}
+    return Layout(axes, record["dims"], record["coords"])
+
+
+def read_cells(folder: Path) -> Finished:
+    finished: Finished = {}
+    for path in sorted(folder.glob(f"{CELLS}/[0-9]*.npz")):
         try:
-            then = flat(json.loads((self.path / RECORD).read_bytes()))
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
-            return f"it has no readable {RECORD}"
-        now = flat(self.identity)
-        for key in then | now:
-            if (old := repr(then.get(key))) != (new := repr(now.get(key))):
-                return f"{key if key == 'axes' else key[1]} was {old}, and is now {new}"
-        return None
-
-    def _keep_earlier(self) -> None:
-        """The identity cannot see everything: data, libraries and devices change."""
-        candidates = (self.path / f"earlier-{k}" for k in itertools.count(1))
-        kept = next(path for path in candidates if not path.exists())
-        kept.mkdir()
-        for name in (name for name in (RESULTS, RECORD) if (self.path / name).exists()):
-            write_atomically(kept / name, (self.path / name).read_bytes())
-        warnings.warn(
-            f"The same sweep gave different results before; they are kept in {kept}.",
-            stacklevel=4,
-        )
+            finished |= chunks.decode(path.read_bytes())
+        except (ValueError, LookupError, EOFError, zipfile.BadZipFile) as error:
+            raise ValueError(
+                f"{path} cannot be read: {error}. If it is damaged, remove it, and the "
+                "sweep will compute its cells again."
+            ) from error
+    return finished

@@ -1,22 +1,43 @@
 """What can be known of a sweep before it runs, to tell it from another."""
 
+import dataclasses
+import functools
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
 
-from graphflow.functions import describe_function
-from graphflow.sweeps.grid import Axes
+from graphflow.functions import describe_function, describe_values
+from graphflow.sweeps.outcomes import Layout
 
 
-def identity(
-    fn: Callable, axes: Axes, settings: Mapping[str, Any] | None
-) -> dict[str, Any]:
-    """The grid and the settings, as they read back from JSON."""
-    described = describe_function(fn) if settings is None else dict(settings)
-    return json.loads(json.dumps({"grid": axes, "settings": described}, default=_plain))
+@dataclasses.dataclass
+class Identity:
+    fn: Callable
+    layout: Layout
+    settings: Mapping[str, Any] | None
 
+    @functools.cached_property
+    def record(self) -> dict[str, Any]:
+        """As it was before the first cell ran, and as it reads back from JSON."""
+        coords = self.layout.coords
+        record = {
+            "axes": list(self.layout.axes),
+            "grid": self.layout.axes,
+            "coords": {dim: np.asarray(coords[dim]).tolist() for dim in coords},
+            "float64": jax.enable_x64.value,
+            "settings": self._settings(),
+        }
+        return json.loads(json.dumps(record, default=str))
 
-def _plain(value: Any) -> Any:
-    return np.asarray(value).tolist() if hasattr(value, "__array__") else str(value)
+    def changing(self) -> set[str]:
+        """What the sweep itself has changed, such as a counter, is not a setting."""
+        then, now = self.record["settings"], self._settings()
+        return {k for k in then | now if repr(then.get(k)) != repr(now.get(k))}
+
+    def _settings(self) -> dict[str, Any]:
+        if self.settings is None:
+            return describe_function(self.fn)
+        return describe_values(self.settings)

@@ -1,7 +1,7 @@
 """What each cell gave, and the labelled dataset that the cells make together."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import pandas as pd
 import xarray as xr
 
 from graphflow.solvers.solution import Status
-from graphflow.sweeps.grid import VERDICT, Axes
+from graphflow.sweeps.grid import VERDICT, Axes, cells, describe
 
+CellFunction = Callable[..., Mapping[str, Any]]
+Finished = dict[int, "Outcome"]  # By position in the grid.
 Names = str | Sequence[str]
 Shapes = dict[str, tuple[int, ...]]
 
@@ -94,6 +96,44 @@ class Layout:
         return given[: len(shape)] + unnamed[len(given) :]
 
 
+class ShapeError(ValueError):
+    """Two cells returned different outputs. `finished` holds the cells before that."""
+
+    finished: xr.Dataset
+
+
+class Collector:
+    """Checks each outcome as it arrives, so that a mistake stops the sweep early."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.cells = layout, cells(layout.axes)
+        self.outcomes = [Outcome(False, "not run")] * len(self.cells)
+        self.first: int | None = None
+
+    def add(self, finished: Finished) -> None:
+        for position, outcome in finished.items():
+            if outcome.ok:
+                self._check(position, outcome.shapes)
+            self.outcomes[position] = outcome
+
+    def dataset(self) -> xr.Dataset:
+        return self.layout.dataset(self.outcomes)
+
+    def _check(self, position: int, shapes: Shapes) -> None:
+        if self.first is None:
+            self.layout.dims_of(shapes)
+            self.first = position
+        elif shapes != (expected := self.outcomes[self.first].shapes):
+            error = ShapeError(
+                f"The cell {describe(self.cells[position])} returned the shapes "
+                f"{shapes}, but {describe(self.cells[self.first])} returned "
+                f"{expected}. Pad or summarise the outputs. The cells before it are in "
+                "this error's `finished`."
+            )
+            error.finished = self.dataset()
+            raise error
+
+
 def _as_array(name: str, value: Any) -> np.ndarray:
     array = np.array(value)  # A copy, since the function may reuse its buffers.
     if array.dtype == object:
@@ -101,7 +141,8 @@ def _as_array(name: str, value: Any) -> np.ndarray:
             f"Output {name!r} must be an array, a number or text, not a "
             f"{type(value).__name__}."
         )
-    return array
+    # NumPy cannot store bfloat16 and its kin.
+    return array.astype(np.float32) if array.dtype.kind == "V" else array
 
 
 def _stack(name: str, like: np.ndarray, outcomes: Sequence[Outcome]) -> np.ndarray:

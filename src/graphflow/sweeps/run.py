@@ -1,25 +1,23 @@
-"""The front door: `sweep`."""
+"""The front doors: `sweep`, and `load` for what it stored."""
 
+import contextlib
+import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
+import jax
 import xarray as xr
 from tqdm.auto import tqdm
 
-from graphflow.checks import require_whole
-from graphflow.sweeps import execution
-from graphflow.sweeps.execution import CellFunction, Lanes
-from graphflow.sweeps.folder import Folder
-from graphflow.sweeps.grid import Cell, cells, checked_axes, describe
-from graphflow.sweeps.identity import identity
-from graphflow.sweeps.outcomes import Layout, Names, Outcome, Shapes
-
-
-class ShapeError(ValueError):
-    """Two cells returned different outputs. `finished` holds the cells before that."""
-
-    finished: xr.Dataset
+from graphflow.sweeps.execution import Plan, Task
+from graphflow.sweeps.folder import Folder, read_cells, read_layout
+from graphflow.sweeps.grid import checked_axes
+from graphflow.sweeps.hosts import Hosts
+from graphflow.sweeps.identity import Identity
+from graphflow.sweeps.lanes import Lanes
+from graphflow.sweeps.outcomes import CellFunction, Collector, Finished, Layout, Names
 
 
 def sweep(
@@ -32,7 +30,7 @@ def sweep(
     traced: Names = (),
     lanes: Lanes = "auto",
     chunk: int | None = None,
-    workers: int = 1,
+    workers: int | None = None,
     settings: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> xr.Dataset:
@@ -42,81 +40,84 @@ def sweep(
     raises `SolveError` or returns a false `ok`: it then holds NaN, and the rest go on.
     A returned `status`, text or `sol.stats["status"]`, says why.
 
+    The cells are shared among the local devices and, after
+    `jax.distributed.initialize`, among the processes that make the same call.
+
     Args:
-        out: A folder for results.csv and sweep.json. Another sweep's is refused.
+        out: A folder for results.csv and each finished chunk. The same call resumes
+            from it, and any other is refused.
         dims: Names for the trailing dimensions of all outputs, or of each by name.
         coords: Values along those dimensions, such as the times.
         traced: Axes to run inside one `jit`; `fn` gets their values as tracers.
         lanes: Traced cells run in turn ("map", for a CPU) or at once ("vmap").
-        chunk: The most traced cells in one call.
-        workers: Threads to run cells in.
-        settings: What else decides the result. It is saved, and identifies the sweep
-            in `out` in place of the code of `fn`.
+        chunk: The most traced cells in one call. Fewer run if memory is short.
+        workers: Threads to run cells in: one per device, or per core if traced.
+        settings: What decides the result. It identifies the sweep in `out`, in place
+            of the code of `fn` and the values that it captures.
 
     >>> power = lambda base, k: {"power": base**k}
     >>> results = sweep(power, {"base": [2, 3], "k": [1, 2, 3]}, progress=False)
     >>> results.power.sel(base=3).values.tolist()
     [3, 9, 27]
     """
-    require_whole(1, workers=workers, chunk=1 if chunk is None else chunk)
-    axes = checked_axes(grid)
-    layout = Layout(axes, dims, coords or {})
+    layout = Layout(checked_axes(grid), dims, coords or {})
     traced = [traced] if isinstance(traced, str) else list(traced)
-    if traced:
-        tasks = execution.traced_tasks(fn, axes, traced, lanes, chunk)
-    else:
-        tasks = execution.plain_tasks(fn, axes)
-    folder = None if out is None else Folder.claim(out, identity(fn, axes, settings))
+    plan = Plan(fn, layout.axes, traced, lanes, chunk, workers)
+    identity = Identity(fn, layout, settings)
+    folder = None if out is None else Folder(out, identity)
+    hosts = None
+    if jax.distributed.is_initialized():
+        hosts = Hosts((identity.record, traced, plan.chunk))
 
-    collector = _Collector(layout)
-    try:
-        with (
-            tqdm(
-                total=len(collector.outcomes), unit="cell", disable=not progress
-            ) as bar,
-            execution.running(tasks, workers) as batches,
-        ):
-            for batch in batches:
-                for cell, outcome in batch:
-                    collector.add(cell, outcome)
-                bar.update(len(batch))
-    except ShapeError as error:
-        error.finished = collector.dataset()
-        if folder:
-            error.add_note(f"They are also in {folder.save_partial(error.finished)}.")
-        raise
+    collector = Collector(layout)
+    quiet = not progress or jax.process_index() > 0
+    with (
+        tqdm(total=len(collector.cells), unit="cell", disable=quiet) as bar,
+        contextlib.closing(_finished(plan, folder, hosts)) as batches,
+    ):
+        for finished in batches:
+            collector.add(finished)
+            bar.update(len(finished))
     results = collector.dataset()
     if folder:
         folder.save(results)
     return results
 
 
-class _Collector:
-    """Checks each outcome as it arrives, so that a mistake stops the sweep early."""
+def load(out: str | os.PathLike[str]) -> xr.Dataset:
+    """What a sweep has stored so far. Missing cells have the status "not run"."""
+    folder = Path(out).expanduser()
+    collector = Collector(read_layout(folder))
+    collector.add(read_cells(folder))
+    return collector.dataset()
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self.outcomes = dict.fromkeys(
-            map(self._key, cells(layout.axes)), Outcome(False, "not run")
-        )
-        self.first: tuple[Cell, Shapes] | None = None
 
-    def add(self, cell: Cell, outcome: Outcome) -> None:
-        if outcome.ok:
-            if self.first is None:
-                self.layout.dims_of(outcome.shapes)
-                self.first = cell, outcome.shapes
-            first, shapes = self.first
-            if outcome.shapes != shapes:
-                raise ShapeError(
-                    f"The cell {describe(cell)} returned the shapes {outcome.shapes}, "
-                    f"but {describe(first)} returned {shapes}. Pad or summarise the "
-                    "outputs. The cells before it are in this error's `finished`."
-                )
-        self.outcomes[self._key(cell)] = outcome
+def _finished(
+    plan: Plan, folder: Folder | None, hosts: Hosts | None
+) -> Generator[Finished, None, None]:
+    """What is stored, then this process's chunks, then those of the others."""
 
-    def dataset(self) -> xr.Dataset:
-        return self.layout.dataset(list(self.outcomes.values()))
+    def stored(finished: Finished) -> Finished:
+        if folder:
+            folder.store(finished)
+        return finished
 
-    def _key(self, cell: Cell) -> tuple[Any, ...]:
-        return tuple(cell[name] for name in self.layout.axes)
+    def run(task: Task) -> Finished | None:
+        work = lambda: stored(task())
+        return hosts.attempt(task.positions[0], work) if hosts else work()
+
+    read = functools.partial(read_cells, folder.path) if folder else dict
+    yield (earlier := hosts.once("stored", read) if hosts else read())
+    tasks, elsewhere = plan.tasks(earlier), []
+    try:
+        with plan.running(run, tasks) as results:
+            for task, finished in zip(tasks, results, strict=True):
+                if finished is None:
+                    elsewhere.append(task.positions[0])
+                else:
+                    yield finished
+    finally:
+        if folder:
+            folder.close()
+    if hosts:
+        yield from (stored(hosts.await_result(key)) for key in elsewhere)

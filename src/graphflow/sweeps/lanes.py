@@ -1,0 +1,122 @@
+"""Many cells in one compiled program, sharded over the local devices."""
+
+import functools
+import math
+import threading
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import jax
+import numpy as np
+import psutil
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from graphflow.sweeps.grid import Cell
+from graphflow.sweeps.outcomes import CellFunction, Outcome
+
+Lanes = Literal["auto", "map", "vmap"]
+
+# The rest is for the allocator's waste and for whatever else the user holds.
+_USABLE_MEMORY = 0.7
+
+
+class Program:
+    """`fn` for one combination of the static axes. It compiles on first use.
+
+    `example` has a value of each traced axis' dtype. `size` is the most cells in one
+    call, and shrinks until `copies` calls at a time fit in memory.
+    """
+
+    def __init__(
+        self,
+        fn: CellFunction,
+        example: dict[str, np.ndarray],
+        lanes: Lanes,
+        size: int,
+        devices: Sequence[Any],
+        copies: int,
+    ) -> None:
+        self.fn, self.example, self.lanes, self.copies = fn, example, lanes, copies
+        self.mesh = Mesh(np.array(devices[:size]), ("cells",))
+        self.per_device = math.ceil(size / self.mesh.size)
+        self._lock = threading.Lock()
+        self._compiled: Any = None
+
+    def __call__(self, cells: Sequence[Cell]) -> list[Outcome]:
+        with self._lock:
+            if self._compiled is None:
+                self._compile()
+        outcomes, size = [], self.per_device * self.mesh.size
+        for start in range(0, len(cells), size):
+            part = cells[start : start + size]
+            stacked = jax.device_get(
+                self._compiled(self._captured, self._columns(part))
+            )
+            outcomes += [_lane_outcome(stacked, lane) for lane in range(len(part))]
+        return outcomes
+
+    def _compile(self) -> None:
+        # Traced outside shard_map, within which diffrax's gradient fails. What `fn`
+        # captures becomes an argument, so a large graph is not compiled in.
+        lane, shapes = jax.make_jaxpr(lambda cell: self.fn(**cell), return_shape=True)(
+            self.example
+        )
+        self._captured = jax.device_put(lane.consts, self._sharding())
+
+        def run(captured: list, columns: dict[str, jax.Array]) -> Any:
+            one = functools.partial(jax.core.eval_jaxpr, lane.jaxpr, captured)
+            cell = lambda values: one(*jax.tree.leaves(values))
+            mapped = functools.partial(jax.lax.map, cell)
+            outputs = (mapped if self.lanes == "map" else jax.vmap(cell))(columns)
+            return jax.tree.structure(shapes).unflatten(outputs)
+
+        if self.mesh.size > 1:
+            whole, split = PartitionSpec(), PartitionSpec("cells")
+            run = jax.shard_map(
+                run,
+                mesh=self.mesh,
+                in_specs=(whole, split),
+                out_specs=split,
+                check_vma=False,
+            )
+        while True:
+            lowered = jax.jit(run).lower(self._captured, self._columns([self.example]))
+            compiled = lowered.compile()
+            needs = compiled.memory_analysis()
+            needed = self.copies * (
+                needs.temp_size_in_bytes + needs.output_size_in_bytes
+            )
+            if needed <= (room := free_memory(self.mesh)) or self.per_device == 1:
+                break
+            self.per_device = max(int(self.per_device * room / needed), 1)
+        self._compiled = compiled
+
+    def _columns(self, cells: Sequence[Cell]) -> dict[str, jax.Array]:
+        """Filler repeats the last cell: a shorter call would compile again."""
+        filler = 0, self.per_device * self.mesh.size - len(cells)
+        columns = {
+            name: np.pad(np.array([c[name] for c in cells], like.dtype), filler, "edge")
+            for name, like in self.example.items()
+        }
+        return jax.device_put(columns, self._sharding("cells"))
+
+    def _sharding(self, *axes: str) -> jax.sharding.Sharding:
+        if self.mesh.size == 1:
+            return jax.sharding.SingleDeviceSharding(self.mesh.devices.item())
+        return NamedSharding(self.mesh, PartitionSpec(*axes))
+
+
+def free_memory(mesh: Mesh) -> float:
+    """The bytes that a call may take on each device. CPU devices share the host's."""
+    if stats := mesh.devices.flat[0].memory_stats():
+        return _USABLE_MEMORY * (stats["bytes_limit"] - stats["bytes_in_use"])
+    return _USABLE_MEMORY * psutil.virtual_memory().available / mesh.size
+
+
+def _lane_outcome(stacked: Any, lane: int) -> Outcome:
+    outcome = Outcome.of(jax.tree.map(lambda column: column[lane], stacked))
+    floats = [value for value in outcome.values.values() if value.dtype.kind == "f"]
+    # A traced solve cannot raise. Without `ok`, its NaN is the only sign of failure.
+    if "ok" not in stacked and floats and all(np.isnan(x).all() for x in floats):
+        return Outcome(False, "every output is NaN", outcome.values)
+    return outcome
