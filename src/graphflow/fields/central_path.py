@@ -12,15 +12,21 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from graphflow import ops
 from graphflow.fields.base import FirstOrderField, Scalar, coefficient
 from graphflow.graph import Graph
-from graphflow.metrics.labels import checked_labels
+from graphflow.metrics.labels import UNLABELLED, checked_labels, out_of_range
+from graphflow.metrics.numerics import matmul
 
 Matrix = Float[Array, "nodes channels"]
 
 
-class _Problem(NamedTuple):
+class Problem(NamedTuple):
+    """What the risk needs of a graph and its labels."""
+
     mean_weights: Float[Array, " arcs"]
     targets: Float[Array, "nodes classes"]
-    labelled: Float[Array, "graphs nodes 1"]
+    shares: Float[Array, "nodes 1"]
+    """The weight of each node's squared error: 1/N, or 1/KN if K graphs share W."""
+    lambda_h: Scalar
+    """λ_H, or λ_H/K if K graphs share W."""
 
 
 class CentralPath(FirstOrderField):
@@ -30,7 +36,11 @@ class CentralPath(FirstOrderField):
 
     P is the neighbour mean D⁻¹A, with zero rows for isolated nodes, and d the `depth`:
     1 is the gUFM and 0 the plain UFM. Only labelled nodes (not -1) enter the first
-    term, and N counts them. Each graph of a batch has its own classifier.
+    term, and N counts them.
+
+    The graphs of a batch flow independently, as under every field, each with its own
+    W. If `shared`, they have one W, and the first two terms of R are averaged over the
+    K graphs: that is `gf.theory.gufm_risk`, and the flow takes K times as long.
     """
 
     labels: Int[Array, " nodes"]
@@ -38,6 +48,7 @@ class CentralPath(FirstOrderField):
     lambda_w: Scalar
     depth: int = eqx.field(static=True)
     num_classes: int = eqx.field(static=True)
+    shared: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -46,6 +57,8 @@ class CentralPath(FirstOrderField):
         lambda_w: Float[ArrayLike, ""] = 0.005,
         depth: int = 1,
         num_classes: int | None = None,
+        *,
+        shared: bool = False,
     ) -> None:
         settings = {"lambda_h": lambda_h, "lambda_w": lambda_w, "depth": depth}
         for name, value in settings.items():
@@ -53,69 +66,88 @@ class CentralPath(FirstOrderField):
                 raise ValueError(f"{name} must be zero or more, not {value}.")
         self.labels, self.num_classes = checked_labels(labels, num_classes)
         self.lambda_h, self.lambda_w = coefficient(lambda_h), coefficient(lambda_w)
-        self.depth = operator.index(depth)
+        self.depth, self.shared = operator.index(depth), shared
 
-    def setup(self, graph: Graph, x0: Matrix) -> _Problem:
+    def setup(self, graph: Graph, x0: Matrix) -> Problem:
         graph.check_nodes(self.labels, "labels")
         if x0.ndim != 2:
             raise ValueError(f"The features must be nodes × channels, not {x0.shape}.")
-        labels = jnp.where(graph.node_mask, self.labels, -1)
+        labels = jnp.where(graph.node_mask, self.labels, UNLABELLED)
         targets = jax.nn.one_hot(labels, self.num_classes, dtype=x0.dtype)
-        # Traced labels cannot raise when they exceed the number of classes.
-        targets = jnp.where(labels.max() < self.num_classes, targets, jnp.nan)
-        in_graph = graph.graph_index == jnp.arange(graph.num_graphs)[:, None]
-        labelled = (in_graph & (labels >= 0))[..., None].astype(x0.dtype)
-        return _Problem(
-            ops.normalized_weights(graph, dtype=x0.dtype), targets, labelled
+        # Traced labels cannot raise.
+        strays = out_of_range(labels, self.num_classes).any()
+        labelled = (labels != UNLABELLED).astype(x0.dtype)
+        counts = jnp.atleast_1d(graph.sum_per_graph(labelled))
+        count = jnp.maximum(counts.at[graph.graph_index].get(mode="clip"), 1)
+        sharing = graph.num_graphs if self.shared else 1
+        return Problem(
+            ops.normalized_weights(graph, dtype=x0.dtype),
+            jnp.where(strays, jnp.nan, targets),
+            (labelled / (sharing * count))[:, None],
+            self.lambda_h / sharing,
         )
 
-    def __call__(self, t: Scalar, x: Matrix, graph: Graph, ctx: _Problem) -> Matrix:
-        classifiers, residual = self._fit(x, graph, ctx)
-        # Pulling back the residual first moves classes, not channels, along the arcs.
-        pulled = self.convolve(residual, graph, ctx, reverse=True)
-        if graph.num_graphs == 1:
-            return _matmul(pulled, classifiers[0].T) - self.lambda_h * x
-        own = classifiers[graph.graph_index]
-        return (own * pulled[:, None]).sum(2) - self.lambda_h * x
+    def __call__(self, t: Scalar, x: Matrix, graph: Graph, ctx: Problem) -> Matrix:
+        classifiers, errors = self._fit(x, graph, ctx)
+        # Pulling back the errors first moves classes, not channels, along the arcs.
+        pulled = self.convolve(ctx.shares * errors, graph, ctx, reverse=True)
+        return -_times_own(pulled, classifiers.mT, graph) - ctx.lambda_h * x
 
-    def energy(self, x: Matrix, graph: Graph, ctx: _Problem) -> Scalar:
-        """The risk at the optimal classifier, summed over the graphs of a batch."""
-        classifiers, residual = self._fit(x, graph, ctx)
-        counts = (ctx.labelled * ctx.labelled.sum(1, keepdims=True)).sum(0)
+    def energy(self, x: Matrix, graph: Graph, ctx: Problem) -> Scalar:
+        """The risk at the optimal W, summed over a batch's graphs unless `shared`."""
+        return self.risk(x, *self._fit(x, graph, ctx), graph, ctx)
+
+    def risk(
+        self,
+        x: Matrix,
+        w: Float[Array, "..."],
+        errors: Float[Array, "nodes classes"],
+        graph: Graph,
+        ctx: Problem,
+    ) -> Scalar:
+        """R for any weights `w`, whose scores exceed the targets by `errors`."""
         return (
-            (counts * residual**2).sum()
-            + self.lambda_h * (graph.zero_padding(x) ** 2).sum()
-            + self.lambda_w * (classifiers**2).sum()
+            (ctx.shares * errors**2).sum()
+            + ctx.lambda_h * (graph.zero_padding(x) ** 2).sum()
+            + self.lambda_w * (w**2).sum()
         ) / 2
 
     def classifier(
         self, x: Matrix, graph: Graph
     ) -> Float[Array, "*graphs channels classes"]:
-        """The optimal W for the features `x`."""
+        """The optimal W for the features `x`: one per graph of a batch, or `shared`."""
         classifiers, _ = self._fit(x, graph, self.setup(graph, x))
-        return classifiers if graph.batch_size else classifiers[0]
+        return classifiers if graph.batch_size and not self.shared else classifiers[0]
 
-    def _fit(self, x: Matrix, graph: Graph, ctx: _Problem) -> tuple[Array, Array]:
-        """Each graph's ridge regression W, and the residuals (Y - PᵈHW) / N."""
-        convolved = self.convolve(x, graph, ctx)
+    def _fit(self, x: Matrix, graph: Graph, ctx: Problem) -> tuple[Array, Array]:
+        """Each ridge regression's W, and the errors PᵈHW - Y."""
+        convolved = self.convolve(graph.zero_padding(x), graph, ctx)
+        ridge = self.lambda_w * jnp.eye(x.shape[1], dtype=x.dtype)
 
-        def fit(labelled: Array) -> tuple[Array, Array]:
-            g, count = labelled * convolved, jnp.maximum(labelled.sum(), 1)
-            ridge = count * self.lambda_w * jnp.eye(x.shape[1], dtype=x.dtype)
-            gram, moments = _matmul(g.T, g) + ridge, _matmul(g.T, ctx.targets)
-            w = jax.scipy.linalg.solve(gram, moments, assume_a="pos")
-            return w, (labelled * ctx.targets - _matmul(g, w)) / count
+        def fit(shares: Array) -> Array:
+            weighted = (shares * convolved).T
+            gram, moments = matmul(weighted, convolved), matmul(weighted, ctx.targets)
+            return jax.scipy.linalg.solve(gram + ridge, moments, assume_a="pos")
 
-        classifiers, residuals = jax.vmap(fit)(ctx.labelled)
-        return classifiers, residuals.sum(0)
+        if self.shared or graph.num_graphs == 1:
+            classifiers = fit(ctx.shares)[None]
+        else:
+            own = lambda k: fit(ctx.shares * (graph.graph_index == k)[:, None])
+            classifiers = jax.lax.map(own, jnp.arange(graph.num_graphs))
+        return classifiers, _times_own(convolved, classifiers, graph) - ctx.targets
 
     def convolve(
-        self, x: Array, graph: Graph, ctx: _Problem, reverse: bool = False
+        self, x: Array, graph: Graph, ctx: Problem, reverse: bool = False
     ) -> Array:
         """`Pᵈ x`, or `(Pᵈ)ᵀ x` if `reverse`."""
         step = lambda _, x: ops.propagate(graph, x, ctx.mean_weights, reverse=reverse)
         return jax.lax.fori_loop(0, self.depth, step, x, unroll=4)
 
 
-def _matmul(a: Array, b: Array) -> Array:
-    return jnp.matmul(a, b, precision="highest")
+def _times_own(
+    x: Float[Array, "nodes m"], matrices: Float[Array, "graphs m n"], graph: Graph
+) -> Float[Array, "nodes n"]:
+    """Each row of `x` times its own graph's matrix, or times the only one."""
+    if len(matrices) == 1:
+        return matmul(x, matrices[0])
+    return (x[..., None] * matrices.at[graph.graph_index].get(mode="clip")).sum(1)

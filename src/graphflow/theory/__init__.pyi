@@ -1,5 +1,17 @@
+from .collapse import between_limit as between_limit
+from .collapse import central_path_traces as central_path_traces
+from .collapse import irregular_counterexample as irregular_counterexample
+from .collapse import regular_minimum_risk as regular_minimum_risk
 from .condition import condition_c_distance as condition_c_distance
 from .condition import neighbour_fractions as neighbour_fractions
 from .condition import satisfies_condition_c as satisfies_condition_c
+from .descent import gufm_descent as gufm_descent
+from .fit import Fit as Fit
+from .gufm import gufm_risk as gufm_risk
+from .layers import layer_bounds as layer_bounds
+from .layers import sampled_layer_bounds as sampled_layer_bounds
+from .minimum import gufm_minimum as gufm_minimum
 from .smoothing import decay_rate as decay_rate
 from .smoothing import verdict as verdict
+from .ssbm import log10_condition_c_bound as log10_condition_c_bound
+from .ssbm import recovery_margin as recovery_margin

@@ -1,0 +1,139 @@
+"""Rewiring toward condition C, under which a graph lets features collapse."""
+
+import numpy as np
+from jaxtyping import ArrayLike, Bool, Float, Int
+
+from graphflow.data.dataset import seeded
+from graphflow.graph import Graph
+from graphflow.graph.arcs import from_edges
+from graphflow.metrics.inputs import as_array, checked_mask
+from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels
+from graphflow.metrics.recovery import Predictions
+from graphflow.rewiring.result import Rewiring
+from graphflow.theory.minimum import neighbour_mean
+
+Nodes = Int[np.ndarray, " nodes"]
+Edges = tuple[
+    Int[np.ndarray, " edges"], Int[np.ndarray, " edges"], Float[np.ndarray, " edges"]
+]
+
+# Less than this share of a degree is rounding error, and makes no edge.
+_NEGLIGIBLE = 1e-6
+
+
+def toward_condition_c(
+    graph: Graph,
+    predictions: Predictions,
+    labels: Labels,
+    train: Bool[ArrayLike, " nodes"],
+    *,
+    strength: float = 1.0,
+    seed: int = 0,
+) -> Rewiring:
+    """Give each node the mixture of neighbouring classes that its class has on average.
+
+    A node's class is its label if it is in `train`, and otherwise its prediction: no
+    other label is read. Edges lose weight where a node has too much of a class, and
+    nodes that have too little are joined at random, by at most C + 1 edges per node on
+    average. Weighted degrees, and the total weight between any two classes, are kept.
+
+    At `strength` 1 condition C holds exactly for those classes, isolated nodes aside.
+    A lower one mixes the new weights with the old. A wrong prediction is built into
+    the graph as firmly as a right one.
+
+    Args:
+        predictions: A class per node, or a row of scores per node.
+
+    >>> path, classes = Graph.from_edges([0, 1, 2], [1, 2, 3]), [0, 0, 1, 1]
+    >>> rewired = toward_condition_c(path, classes, classes, [False] * 4).graph
+    >>> (rewired.to_scipy() @ np.eye(2)[classes]).round(2)[:2].tolist()
+    [[0.67, 0.33], [1.33, 0.67]]
+    """
+    if not 0 <= strength <= 1:
+        raise ValueError(f"strength must be between 0 and 1, not {strength}.")
+    rng, classes = seeded(seed), _believed_classes(graph, predictions, labels, train)
+    neighbour_mean(graph)  # Raises for a negative weight.
+    senders, receivers, weights, _, directed = graph.to_arcs()
+    n, count = len(classes), classes.max(initial=0) + 1
+    # Each graph of a batch has its own mixtures, and no edge may join two graphs.
+    groups = np.asarray(graph.graph_index)[:n] * count + classes
+
+    cell = receivers * np.int64(count) + classes[senders]
+    by_class = lambda weights: np.bincount(cell, weights, n * count).reshape(n, count)
+    held = by_class(weights)
+    degree = held.sum(1, keepdims=True)
+    totals = np.zeros((graph.num_graphs * count, count))
+    np.add.at(totals, groups, held)
+    wanted = degree * _quotient(totals, totals.sum(1, keepdims=True))[groups]
+
+    room = np.minimum(_quotient(wanted, held), 1)
+    kept = room[receivers, classes[senders]]
+    if not directed:
+        kept = np.minimum(kept, room[senders, classes[receivers]])
+    missing = wanted - by_class(kept * weights)
+    missing[missing <= _NEGLIGIBLE * degree] = 0
+
+    once = directed | (senders <= receivers)
+    mixed = weights * (1 - strength + strength * kept)
+    parts = [(senders[once], receivers[once], mixed[once])]
+    order = rng.permutation(n)
+    order = order[np.argsort(groups[order], kind="stable")]
+    members = np.split(order, np.cumsum(np.bincount(groups, minlength=len(totals))))
+    for group, other in np.argwhere(totals * strength > 0):
+        own, theirs = group % count, members[group - group % count + other]
+        if directed or own <= other:
+            supply = np.ones(len(theirs)) if directed else missing[theirs, own]
+            need = strength * missing[members[group], other]
+            # Against the reversed order, a class meets itself in few self-loops.
+            ends, to, mass = _match(theirs[::-1], supply[::-1], members[group], need)
+            twice = (not directed and own == other) & (ends != to)
+            real = mass > _NEGLIGIBLE * strength * degree[to, 0]
+            parts.append((ends[real], to[real], (mass / (1 + twice))[real]))
+
+    *ends, weights = map(np.concatenate, zip(*parts, strict=True))
+    arcs = from_edges(*ends, graph.num_nodes, weights, directed, "sum")
+    sizes = graph.sizes if graph.batch_size else None
+    return Rewiring.between(graph, Graph.from_arcs(arcs, sizes, n))
+
+
+def _believed_classes(
+    graph: Graph, predictions: Predictions, labels: Labels, train: ArrayLike
+) -> Nodes:
+    """For each real node, its training label or else its prediction."""
+    predicted, given = np.asarray(as_array(predictions)), np.asarray(as_array(labels))
+    graph.check_nodes(predicted, "predictions")
+    graph.check_nodes(given, "labels")
+    if given.ndim != 1 or given.dtype.kind not in "iub":
+        raise ValueError(f"labels must be integers, not {given.dtype} {given.shape}.")
+    if predicted.ndim == 2:
+        if predicted.shape[1] < 2:
+            raise ValueError("predictions must be classes, or a score for each class.")
+        failed = np.isnan(predicted).any(1)
+        predicted = np.where(failed, UNLABELLED, predicted.argmax(1))
+    n, readable = sum(graph.sizes), checked_mask(as_array(train), len(given), "labels")
+    known = np.asarray(
+        checked_labels(np.where(readable, given.astype(int), UNLABELLED)[:n])[0]
+    )
+    guessed = np.asarray(checked_labels(predicted[:n], name="predictions")[0])
+    classes = np.where(known == UNLABELLED, guessed, known)
+    for node in np.flatnonzero(classes == UNLABELLED)[:1]:
+        raise ValueError(f"Node {node} has neither a training label nor a prediction.")
+    return np.unique(classes, return_inverse=True)[1]
+
+
+def _match(
+    senders: Nodes,
+    supply: Float[np.ndarray, " nodes"],
+    receivers: Nodes,
+    need: Float[np.ndarray, " nodes"],
+) -> Edges:
+    """Lay both amounts end to end, scaled to the need: each overlap is an edge."""
+    given, taken = np.cumsum(supply), np.cumsum(need)
+    given = taken[-1] * _quotient(given, given[-1])
+    cuts = np.unique(np.concatenate([[0], given, taken]).clip(max=given[-1]))
+    first, second = (np.searchsorted(ends, cuts[1:]) for ends in (given, taken))
+    return senders[first], receivers[second], np.diff(cuts)
+
+
+def _quotient(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return top / np.where(bottom == 0, 1, bottom)

@@ -1,0 +1,100 @@
+"""The graph unconstrained features model (Kothapalli, Tirer and Bruna, 2023).
+
+    R = 1/K Σ_k [‖P_kᵈ H_k W + H_k W_self − Y_k‖² / 2N_k + λ_H ‖H_k‖² / 2]
+        + λ_W (‖W‖² + ‖W_self‖²) / 2
+
+The K graphs are a batch, and H stacks their features. The family F has the term in
+W_self and F′ lacks it. The `depth` d is 1 for the gUFM and 0 for the plain UFM.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from graphflow import ops
+from graphflow.fields.central_path import CentralPath, Problem
+from graphflow.graph import Graph
+from graphflow.metrics.labels import Labels
+from graphflow.metrics.numerics import matmul
+
+Features = Float[Array, "nodes channels"]
+Weights = Float[Array, "terms channels classes"]
+"""W, and in the family F also W_self."""
+
+# Up to this inner dimension, a fused sum is thrice as fast as XLA's matrix product.
+_NARROW = 16
+
+
+def gufm_risk(
+    graph: Graph,
+    labels: Labels,
+    h: Float[ArrayLike, "nodes channels"],
+    w: Float[ArrayLike, "channels classes"],
+    w_self: Float[ArrayLike, "channels classes"] | None = None,
+    *,
+    lambda_h: Float[ArrayLike, ""] = 0.005,
+    lambda_w: Float[ArrayLike, ""] = 0.005,
+    depth: int = 1,
+) -> Float[Array, ""]:
+    """The risk R, of the family F if `w_self` is given and otherwise of F′.
+
+    >>> pair, eye = Graph.from_edges([0], [1]), np.eye(2)
+    >>> float(gufm_risk(pair, [0, 1], eye[::-1], eye, lambda_h=0.5, lambda_w=1))
+    1.5
+    """
+    x, ws = checked_point(graph, h, w, w_self)
+    model = CentralPath(labels, lambda_h, lambda_w, depth, ws.shape[2], shared=True)
+    return risk(model, graph, x, ws)
+
+
+def checked_point(
+    graph: Graph, h: ArrayLike, w: ArrayLike, w_self: ArrayLike | None
+) -> tuple[Features, Weights]:
+    x, given = ops.as_float(h), [w] if w_self is None else [w, w_self]
+    graph.check_nodes(x, "h")
+    shapes = [np.shape(weights) for weights in given]
+    if (
+        x.ndim != 2
+        or len(shapes[0]) != 2
+        or set(shapes) != {(x.shape[1], shapes[0][1])}
+    ):
+        raise ValueError(
+            "h must be nodes × channels and the weights channels × classes, but h is "
+            f"{x.shape} and the weights are {' and '.join(map(str, shapes))}."
+        )
+    ops.normalized_weights(graph)  # Raises for a negative weight, which jit could not.
+    return x, jnp.asarray(given, x.dtype)
+
+
+@jax.jit
+def risk(model: CentralPath, graph: Graph, x: Features, ws: Weights) -> Array:
+    x, ctx = graph.zero_padding(x), model.setup(graph, x)
+    return model.risk(x, ws, _errors(model, graph, ctx, x, ws), graph, ctx)
+
+
+def gradient(
+    model: CentralPath, graph: Graph, ctx: Problem, x: Features, ws: Weights
+) -> tuple[Features, Weights]:
+    """That of `risk`, by hand so that the narrow products stay fused."""
+    weighted = ctx.shares * _errors(model, graph, ctx, x, ws)
+    pulled = [model.convolve(weighted, graph, ctx, reverse=True), weighted][: len(ws)]
+    to_x = sum(_times(errors, w.T) for errors, w in zip(pulled, ws, strict=True))
+    to_ws = jnp.stack([matmul(x.T, errors) for errors in pulled])
+    return to_x + ctx.lambda_h * x, to_ws + model.lambda_w * ws
+
+
+def _errors(
+    model: CentralPath, graph: Graph, ctx: Problem, x: Features, ws: Weights
+) -> Float[Array, "nodes classes"]:
+    # Multiplying first moves classes, not channels, along the arcs.
+    scores = model.convolve(_times(x, ws[0]), graph, ctx)
+    return sum((_times(x, w_self) for w_self in ws[1:]), scores - ctx.targets)
+
+
+def _times(
+    x: Float[Array, "nodes m"], w: Float[Array, "m n"]
+) -> Float[Array, "nodes n"]:
+    if len(w) > _NARROW:
+        return matmul(x, w)
+    return sum((x[:, k, None] * w[k] for k in range(1, len(w))), x[:, :1] * w[0])
