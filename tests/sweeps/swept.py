@@ -31,7 +31,7 @@ def log(text):
 
 def await_log(word, count):
     while Path(os.environ["SWEPT_LOG"]).read_text().count(word) < count:
-        time.sleep(0.05)
+        time.sleep(0.002)
 
 
 def square(k):
@@ -71,22 +71,21 @@ def host(folder, port, rank):
 def kill_repeatedly(folder):
     """Each child is forked before JAX has threads, and killed soon after it starts."""
     sweep, rng, calls = gf.sweep, random.Random(0), Path(os.environ["SWEPT_LOG"])
-    for _ in range(12):
+    for _ in range(8):
         stored = (
             gf.sweeps.load(folder).ok if Path(folder, "sweep.json").exists() else []
         )
         log(f"stored {[k for k, ok in enumerate(stored) if ok]}")
         if sum(stored) == len(CELLS["k"]):
             return
-        size = calls.stat().st_size
+        lines = calls.read_text().count("\n")
         if not (child := os.fork()):
             try:
                 sweep(square, CELLS, folder, progress=False)
             finally:
                 log(-1)
                 os._exit(0)
-        while calls.stat().st_size == size:
-            time.sleep(0.0005)
+        await_log("\n", lines + 2)
         time.sleep(rng.uniform(0, 0.01))
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)

@@ -115,7 +115,7 @@ def test_format_1_opens(tmp_path):
     np.testing.assert_equal(gf.sweeps.load(tmp_path).y.values, [[np.nan] * 2, [3, 4]])
 
     np.savez(tmp_path / "cells/000001-0.npz", **arrays | {"1.0": np.array([{}])})
-    with pytest.raises(ValueError, match="000001-0.npz cannot be read"):
+    with pytest.raises(ValueError, match=r"000001-0\.npz cannot be read"):
         gf.sweeps.load(tmp_path)
     (tmp_path / "sweep.json").write_text(json.dumps(record | {"format": 2}))
     with pytest.raises(FileExistsError, match="format 2"):
@@ -177,7 +177,7 @@ def test_another_function_is_refused(tmp_path, first, second):
 
 def test_a_foreign_table_is_refused(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
-    with pytest.raises(FileExistsError, match="results.csv is in the way"):
+    with pytest.raises(FileExistsError, match=r"results\.csv is in the way"):
         gf.sweep(scaled(2, []), GRID, tmp_path)
 
 
