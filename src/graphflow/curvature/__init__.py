@@ -1,6 +1,8 @@
 """Discrete Ricci curvatures of a graph's edges, and the flow that they drive."""
 
 from graphflow.curvature.balanced import balanced_forman
+from graphflow.curvature.combinatorial import forman
 from graphflow.curvature.skeleton import per_node
+from graphflow.curvature.transport import lin_lu_yau, ollivier
 
-__all__ = ["balanced_forman", "per_node"]
+__all__ = ["balanced_forman", "forman", "lin_lu_yau", "ollivier", "per_node"]

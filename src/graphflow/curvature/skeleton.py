@@ -59,10 +59,24 @@ class Skeleton(NamedTuple):
             is_link,
         )
 
+    def between(self, first: int, stop: int) -> "Skeleton":
+        """The nodes from `first` up to `stop`, which have no edge to any other."""
+        links = slice(*np.searchsorted(self.ends[0], [first, stop]))
+        begin, end = self.offsets[[first, stop]]
+        return Skeleton(
+            self.offsets[first : stop + 1] - begin,
+            self.neighbours[begin:end] - np.uint32(first),
+            self.degrees[first:stop],
+            self.ends[:, links] - first,
+            self.arcs[:, links] - int(begin),
+            self.weights[links],
+            np.ones(links.stop - links.start, bool),
+        )
+
     def require_unweighted(self, what: str) -> None:
         for k in np.flatnonzero(self.weights != 1)[:1]:
             raise ValueError(
-                f"{what} needs an unweighted graph, but edge {self._name(k)} has "
+                f"{what} needs an unweighted graph, but edge {self.name(k)} has "
                 f"weight {self.weights[k]:g}. To drop the weights, pass "
                 "graph.with_weights(np.ones(graph.num_edges))."
             )
@@ -70,7 +84,7 @@ class Skeleton(NamedTuple):
     def require_positive(self, values: PerLink, name: str, what: str) -> None:
         for k in np.flatnonzero(~(np.isfinite(values) & (values > 0)))[:1]:
             raise ValueError(
-                f"{what} needs positive, finite {name}, but edge {self._name(k)} has "
+                f"{what} needs positive, finite {name}, but edge {self.name(k)} has "
                 f"{values[k]:g}."
             )
 
@@ -98,7 +112,7 @@ class Skeleton(NamedTuple):
         sums = np.bincount(self.ends.ravel(), np.tile(values, 2), len(self.degrees))
         return sums.astype(np.float64)  # Without links, bincount gives integers.
 
-    def _name(self, link: int) -> str:
+    def name(self, link: int) -> str:
         return "({}, {})".format(*self.ends[:, link])
 
 

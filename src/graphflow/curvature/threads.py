@@ -11,7 +11,12 @@ import numba
 import numpy as np
 from jaxtyping import Real
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+from graphflow.threads import cores
+
+# Kernels allocate nothing, so they need not count references; that halves compilation.
+kernel = numba.njit(
+    cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
+)
 
 # In nanoseconds. Starting threads takes a fifth of the first; an interrupt waits for
 # the chunks that are running.
@@ -31,7 +36,7 @@ def in_chunks(
     total = work.sum()
     if total < _WORK_WORTH_THREADS:
         return task(0, len(work))
-    threads = int(min(numba.config.NUMBA_NUM_THREADS, max_threads))
+    threads = int(min(cores(), max_threads))
     shares = np.linspace(0, total, 4 * threads + int(total / _WORK_PER_CHUNK), False)
     firsts = np.unique(np.searchsorted(np.cumsum(work), shares)).tolist()
     with ThreadPoolExecutor(threads) as pool:
