@@ -43,6 +43,7 @@ def test_signed_states_stay_linear_and_a_second_solve_looks_different(ax):
         (solution(False, a=TS), None, "failed"),
         (solution([True, False], a=np.ones((2, 3))), None, "1 of 2 solves failed"),
         ([solution(a=TS), solution(ts=2 * TS, a=TS)], None, "different times"),
+        ({"a": [1, 2], "b": [1]}, None, "one value per layer"),
         (solution(a=TS), "b", "'b' was not observed"),
     ],
 )
@@ -99,11 +100,22 @@ def test_many_solves_get_a_band_whether_listed_or_mapped():
         assert ax.lines[0].get_ydata().tolist() == [2, 2, 2] and band(ax) == {1, 9}
 
 
+def test_plain_lists_are_drawn_over_layers(ax):
+    gf.plot.trajectory([{"nc1": [4, 2]}, {"nc1": [6, 4]}], ax=ax)
+    assert ax.lines[0].get_xydata().tolist() == [[0, 5], [1, 3]]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("layer", "NC1")
+    with pytest.raises(TypeError, match="one output of a sweep"):
+        gf.plot.curves([4, 2], "layer")
+
+
 def test_the_spread_can_be_the_standard_deviation(ax):
     array = seeds(np.array([1, 1, 4])).isel(lambda_h=0)
     gf.plot.curves(array, "t", spread="std", ax=ax)
     assert ax.lines[0].get_ydata().tolist() == [2, 2, 2]
     assert band(ax) == {0.585786, 3.414214}  # 2 ± √2
+    ax.clear()
+    gf.plot.curves(array**2, "t", spread="std", log=True, ax=ax)
+    assert band(ax) == {1, 13.071068}  # 6 ± √50, which starts at the lowest value
 
 
 def test_curves_run_in_order_and_show_a_point_that_stands_alone(ax):
@@ -145,6 +157,8 @@ def test_a_long_numeric_axis_gets_few_ticks_in_the_right_places(ax):
     gf.plot.heatmap(array, "t", "a", ax=ax)
     shown = [float(tick.get_text()) for tick in ax.get_xticklabels()]
     assert len(shown) == 12 and shown == (ax.get_xticks() / 2).tolist()
+    assert len(ax.texts) == 120
+    assert not gf.plot.heatmap(array / 3, "t", "a", ax=Figure().subplots()).texts
 
 
 def test_names_stay_text():

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.patches import Polygon
+from scipy.sparse.linalg import svds
 
 from graphflow.metrics.inputs import Features, Mask, as_array
 from graphflow.metrics.labels import UNLABELLED, Labels
@@ -85,7 +86,7 @@ def _view(
     view = vt[:rank].T @ u[:, :rank].T @ corners
     if len(means) == 2 and rows.shape[1] > 1:
         across = rows - np.outer(rows @ vt[0], vt[0])
-        spread, directions = np.linalg.eigh(across.T @ across)
-        if spread[-1] > 1e-20 * np.square(rows).sum():
-            view[:, 1] = directions[:, -1] * np.linalg.norm(view[:, 0])
+        if np.abs(across).max() > 1e-10 * np.abs(rows).max():
+            direction = svds(across, 1, v0=np.cos(np.arange(min(across.shape))))[2][0]
+            view[:, 1] = direction * np.linalg.norm(view[:, 0])
     return view * np.sqrt(len(means) - 1) / np.linalg.norm(sizes)

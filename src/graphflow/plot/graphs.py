@@ -57,7 +57,7 @@ def curvature(
     edges, shades = edges[order], shades[order]
     largest = np.abs(shades.filled(0)).max(initial=0)
     norm = CenteredNorm(0, limit or largest or 1)
-    width = float(np.clip(25 / np.sqrt(len(edges) + 1), 0.25, 2.5))
+    width = float(np.clip(12 / (len(edges) + 1) ** 0.375, 0.2, 2.5))
     is_named = n <= MAX_NAMED
     size = 130 if is_named else min(600 / n, 12)
 

@@ -12,9 +12,13 @@ from matplotlib.axes import Axes
 from graphflow.plot import noise, style
 from graphflow.solvers import Solution
 
+Run = Solution | Mapping[str, Any]
+Series = dict[tuple[str, str], Float[np.ndarray, "solves times columns"]]
+"""Observed values by the observer's name and the path to a leaf of what it returns."""
+
 
 def trajectory(
-    sol: Solution | Sequence[Solution],
+    sol: Run | Sequence[Run],
     names: str | Sequence[str] | None = None,
     *,
     floor: Solution | Sequence[Solution] | Mapping[str, ArrayLike] | None = None,
@@ -27,14 +31,16 @@ def trajectory(
     An observer with several values gets one curve for each, in one colour.
 
     Args:
-        sol: One solve, or several as a list or from `vmap`, which get a band.
+        sol: A solve, or a dict of any network's metrics with one value per layer.
+            Several, as a list or from `vmap`, get a band.
         floor: Where to hatch the values that are noise. Given the same solve at
             another tolerance or precision, that is up to the difference of the two.
             A dict gives the level by name, as one number or one per time.
         spread: The median with the full `"range"`, or the mean ± one `"std"`.
         log: By default, true for values ≥ 0 that span over two decades.
     """
-    ts, series = _series(sol, names)
+    runs = _listed(sol)
+    ts, series = _series(runs, names)
     levels = {} if floor is None else _noise_levels(floor, ts, series)
     is_log = style.wants_log(np.concatenate([*series.values()], axis=None), log)
     ax = style.axes_or_new(ax)
@@ -43,11 +49,15 @@ def trajectory(
     ):
         label = style.LABELS.get(name, style.text(name)) + style.text(part)
         array = xr.DataArray(values, dims=["solve", "t", "column"])
-        band = style.summarise(array, "solve", ["t", "column"], spread)
+        band = style.summarise(array, "solve", ["t", "column"], spread, is_log)
         _draw(ax, ts, *(edge.values for edge in band), label, look, is_log)
         if (name, part) in levels:
             noise.hatch(ax, ts, levels[name, part], look["color"], f"noise in {label}")
-    ax.set_xlabel(style.LABELS["t"])
+    if isinstance(runs[0], Solution):
+        ax.set_xlabel(style.LABELS["t"])
+    else:
+        ax.set_xlabel("layer")
+        ax.locator_params("x", integer=True)
     ax.set_ylabel(label if len(series) == 1 else "observed value")
     if len(ax.get_legend_handles_labels()[0]) > 1:
         ax.legend(frameon=False)
@@ -74,8 +84,8 @@ def curves(
             highest value at each `x` counts.
         log: By default, true for values ≥ 0 that span over two decades.
     """
+    band = style.summarise(array, over, [hue, x] if hue else [x], spread, log)
     is_log = style.wants_log(array, log)
-    band = style.summarise(array, over, [hue, x] if hue else [x], spread)
     places = array[x].values
     is_numeric = places.dtype.kind in "iuf"
     order = np.argsort(places) if is_numeric else slice(None)
@@ -94,10 +104,6 @@ def curves(
     if hue or floor is not None:
         ax.legend(title=style.label(array[hue]) if hue else None, frameon=False)
     return ax
-
-
-Series = dict[tuple[str, str], Float[np.ndarray, "solves times columns"]]
-"""Observed values by the observer's name and the path to a leaf of what it returns."""
 
 
 def _draw(
@@ -128,10 +134,27 @@ def _draw(
             line.set(marker=".", markevery=alone.tolist())
 
 
+def _listed(sol: Run | Sequence[Run]) -> list[Run]:
+    return list(sol) if isinstance(sol, Sequence) else [sol]
+
+
+def _as_solution(run: Run) -> Solution:
+    if isinstance(run, Solution):
+        return run
+    if not isinstance(run, Mapping):
+        raise TypeError(f"Expected a solve or a dict, not a {type(run).__name__}.")
+    observed = {name: np.atleast_1d(values) for name, values in run.items()}
+    depths = {name: len(values) for name, values in observed.items()}
+    if len(set(depths.values())) != 1:
+        raise ValueError(f"Expected one value per layer for each name, not {depths}.")
+    layers: Any = np.arange(max(depths.values()))
+    return Solution(None, layers, observed, jax.device_put(True), {})
+
+
 def _series(
-    sol: Solution | Sequence[Solution], names: str | Sequence[str] | None
+    runs: list[Run], names: str | Sequence[str] | None
 ) -> tuple[Float[np.ndarray, " times"], Series]:
-    solves = [sol] if isinstance(sol, Solution) else list(sol)
+    solves = list(map(_as_solution, runs))
     if not solves or not all(each.observed for each in solves):
         raise ValueError("This solve observed nothing: pass observe= or ts= to solve.")
     ok = np.concatenate([np.ravel(each.ok) for each in solves])
@@ -164,7 +187,7 @@ def _noise_levels(
         return {key: floor[key[0]] for key in series if key[0] in floor}
     if not isinstance(floor, Solution | Sequence):
         raise TypeError("floor must be a second solve, or a dict of levels by name.")
-    other_ts, others = _series(floor, names)
+    other_ts, others = _series(_listed(floor), names)
     shapes = [{key: y.shape for key, y in each.items()} for each in (series, others)]
     if shapes[0] != shapes[1] or not _same_times(ts, other_ts):
         raise ValueError(

@@ -3,12 +3,13 @@
 import matplotlib
 import numpy as np
 import xarray as xr
+from jaxtyping import Shaped
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from graphflow.plot import style
 
-MAX_ANNOTATED = 100
+SMALLEST_FONT = 6
 MAX_TICKS = 12
 
 
@@ -44,15 +45,24 @@ def heatmap(
         axis.set_label_text(style.label(array[dim]))
     if np.isfinite(values).any():
         ax.figure.colorbar(image, ax=ax, label=style.label(array))
-    if values.size <= MAX_ANNOTATED:
+    texts = np.vectorize(_short)(values)
+    size = _fitting_size(ax, texts)
+    if size >= SMALLEST_FONT:
         is_dark = image.to_rgba(shades)[..., :3].mean(-1) < 0.47
-        for (row, column), value in np.ndenumerate(values):
-            text = "n/a" if np.isnan(value) else _short(value)
+        for (row, column), text in np.ndenumerate(texts):
             ink = "white" if is_dark[row, column] else "black"
-            ax.text(column, row, text, color=ink, ha="center", va="center", size=9)
+            ax.text(column, row, text, color=ink, ha="center", va="center", size=size)
     return ax
+
+
+def _fitting_size(ax: Axes, texts: Shaped[np.ndarray, "rows columns"]) -> float:
+    """The largest font, up to 9 points, at which every text stays within its cell."""
+    width, height = ax.bbox.size * 72 / ax.figure.dpi / texts.shape[::-1]
+    return min(9, height / 1.2, width / (0.7 * np.strings.str_len(texts).max()))
 
 
 def _short(value: float) -> str:
     """Two significant digits, but no exponent for a value such as 100."""
+    if np.isnan(value):
+        return "n/a"
     return f"{value:.0f}" if 10 <= abs(value) < 1000 else f"{value:.2g}"

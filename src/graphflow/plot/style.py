@@ -77,12 +77,18 @@ def summarise(
     over: str | None,
     keep: list[Hashable],
     spread: Spread = "range",
+    log: bool | None = False,
 ) -> tuple[xr.DataArray, xr.DataArray, xr.DataArray]:
     """The low end, middle and high end along `over`, with the dimensions `keep`.
 
     One missing value blanks all three: the rest would be a biased sample.
     """
     require_choice("spread", spread, Spread)
+    if not isinstance(array, xr.DataArray):
+        raise TypeError(
+            "Expected one output of a sweep, such as results.nc1, or any other "
+            f"xarray.DataArray, not a {type(array).__name__}."
+        )
     for dim in (dim for dim in keep if dim not in array.dims):
         raise ValueError(f"There is no dimension {dim!r}, only {list(array.dims)}.")
     spare = [dim for dim in array.dims if dim not in (*keep, over)]
@@ -98,7 +104,10 @@ def summarise(
         return array, array, array
     if spread == "std":
         mean, std = array.mean(along, skipna=False), array.std(along, skipna=False)
-        return mean - std, mean, mean + std
+        low = mean - std
+        if wants_log(array, log):  # A wide band must not vanish for reaching below 0.
+            low = low.where(low > 0, array.min(along, skipna=False))
+        return low, mean, mean + std
     return (
         array.min(along, skipna=False),
         array.median(along, skipna=False),
