@@ -25,6 +25,7 @@ FIELDS = {
         f.KernelScore(W, V, heads=2), frozen=False, over="outgoing"
     ),
     "beltrami": lambda: f.Beltrami(position_scale=0.5),
+    "beltrami, rewiring": lambda: f.Beltrami(neighbours=4),
     "graphcon": lambda: f.GraphCON(f.Convolution(W), 0.5, 0.2, jnp.tanh),
     "acmp": lambda: f.ACMP(beta=0.3),
     "acmp, norm and trapping": lambda: f.ACMP(beta=0.3, well="norm", trapping=True),

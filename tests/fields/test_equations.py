@@ -6,7 +6,7 @@ import jax.scipy.linalg
 import numpy as np
 import pytest
 from examples import adjacency, dense_laplacian, graph_of, normal, rate
-from flax import nnx
+from flax import linen, nnx
 from numpy.testing import assert_allclose
 
 import graphflow as gf
@@ -77,6 +77,25 @@ def test_beltrami():
     assert_rate(
         f.Beltrami(position_scale=0.5), (pull(p, OTHER), pull(p, X)), (OTHER, X)
     )
+
+
+def test_beltrami_follows_the_neighbours_of_its_evolving_positions():
+    def dense_rate(z):
+        nearest = squared_distances(z[:, :4], z[:, :4]).argsort(1).argsort(1) < 4
+        weights = nearest * np.exp(-squared_distances(z, z) / 18)
+        return weights @ z / weights.sum(1, keepdims=True) - z, nearest
+
+    z, graphs = np.hstack([OTHER, X]), set()
+    for _ in range(2000):
+        velocity, nearest = dense_rate(z)
+        z = z + velocity / 1000
+        graphs.add(nearest.tobytes())
+    assert len(graphs) > 3
+    field = f.Beltrami(f.DistanceScore(length=3.0), neighbours=4)
+    sol = gf.solve(field, graph_of(A), (OTHER, X), t1=2.0)
+    assert_allclose(np.hstack(sol.state), z, atol=0.01)
+    with pytest.raises(ValueError, match="Frozen attention needs a fixed graph"):
+        f.Beltrami(neighbours=4, frozen=True)
 
 
 def test_acmp():
@@ -211,3 +230,8 @@ def test_dropout_holds_one_mask_for_the_whole_solve():
     assert_allclose(np.unique(first.round(6)), [np.exp(-2), 1], 1e-5)
     assert (first == again).all()
     assert (first != other).any()
+
+
+def test_a_linen_module_is_refused_with_the_remedy():
+    with pytest.raises(TypeError, match=r"holds no weights.*from_function"):
+        f.from_layer(linen.Dense(4))

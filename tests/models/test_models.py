@@ -129,6 +129,46 @@ def test_grand_and_blend_recompute_their_attention(model):
     assert_decodes(logits, layers, euler(field, x0, model))
 
 
+def test_rewired_grand_drops_the_arcs_with_little_attention_at_the_start():
+    model = models.preset("grand-nl-rw").replace(threshold=0.03, **SMALL)
+    logits, layers, _ = built(model)
+    prior = gf.rewiring.digl(DATA.graph, k=16).graph.to_scipy().toarray()
+
+    def weighted(x, prior):
+        weights = prior * np.exp(affine(layers.query, x) @ affine(layers.key, x).T / 4)
+        return weights / weights.sum(1, keepdims=True)
+
+    x0 = affine(layers.encoder, DATA.features)
+    kept = prior * ((weighted(x0, prior) >= 0.03) | np.eye(90, dtype=bool))
+    assert 0.2 < np.count_nonzero(kept) / np.count_nonzero(prior) < 0.8
+    rate, source = sigmoid(value(layers.rate)), value(layers.source) * x0
+    field = lambda x: rate * (weighted(x, kept) @ x - x) + source
+    assert_decodes(logits, layers, euler(field, x0, model))
+
+
+def test_sensitivity_counts_zero_features_and_the_source():
+    model = models.GRAFF(time=1, **SMALL)
+    logits, layers, inputs = built(model)
+    x0, step = affine(layers.encoder, DATA.features), 1e-6
+
+    def forward(x0):
+        linear = lambda x: (
+            NORMALIZED @ x * value(layers.diagonal) - x * value(layers.omega)
+        )
+        x = euler(lambda x: linear(x) + value(layers.source) * x0, x0, model)
+        return affine(layers.decoder, relu(x))[0]
+
+    def by_differences(source):
+        nudges = np.eye(90)[source, :, None] * value(layers.encoder.kernel)[:, None]
+        columns = [forward(x0 + step * nudge) - forward(x0) for nudge in nudges]
+        return np.linalg.norm(columns, 2) / step
+
+    sources = np.flatnonzero(A[0])[:3]
+    assert_allclose(logits[0], forward(x0), atol=1e-4)
+    found = model.sensitivity(layers, inputs, sources, 0)
+    assert_allclose(found, list(map(by_differences, sources)), rtol=1e-3)
+
+
 @pytest.mark.parametrize(
     ("mixing", "nonlinear"),
     [

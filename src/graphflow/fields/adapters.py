@@ -29,7 +29,13 @@ def from_energy(energy: Callable[..., Scalar], **parameters: Any) -> Field:
 
 
 def from_layer(layer: Callable[[State], State]) -> Field:
-    """The field `layer(x)`, for a flax or equinox layer. Its weights get gradients."""
+    """The field `layer(x)`, for an nnx or equinox layer. Its weights get gradients."""
+    if hasattr(layer, "init_with_output"):
+        raise TypeError(
+            "A flax.linen module holds no weights, so it cannot be a field. Pass them: "
+            "from_function(lambda t, x, graph, variables: module.apply(variables, x), "
+            "variables=variables)."
+        )
     return from_function(_apply_layer, layer=as_leafy(layer))
 
 

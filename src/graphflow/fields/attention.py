@@ -4,9 +4,17 @@ import equinox as eqx
 import jax.numpy as jnp
 
 from graphflow import ops
-from graphflow.checks import require_choice
-from graphflow.fields.base import Coefficient, Features, as_leafy, coefficient
+from graphflow.checks import require_choice, require_whole
+from graphflow.fields.base import (
+    Coefficient,
+    Features,
+    Scalar,
+    State,
+    as_leafy,
+    coefficient,
+)
 from graphflow.fields.diffusion import Diffusion
+from graphflow.fields.nearest import knn_graph
 from graphflow.fields.scores import DistanceScore, DotProductScore, Score, attention
 from graphflow.fields.spectrum import MAX, SUM, Disc
 from graphflow.graph import Graph
@@ -42,6 +50,9 @@ class Beltrami(AttentionDiffusion):
     et al., BLEND, 2021).
 
     The state is the pair `(positions, features)`, and α is `position_scale`.
+
+    With `neighbours=k` the flow rewires itself: every call ignores the given edges, and
+    joins each node to the k nearest in position, itself included.
     """
 
     score: Score = eqx.field(default_factory=DistanceScore, converter=as_leafy)
@@ -49,6 +60,25 @@ class Beltrami(AttentionDiffusion):
     position_scale: Coefficient = eqx.field(
         default=1.0, kw_only=True, converter=coefficient
     )
+    neighbours: int | None = eqx.field(default=None, static=True, kw_only=True)
+
+    def __check_init__(self) -> None:
+        if self.neighbours is None:
+            return
+        require_whole(1, neighbours=self.neighbours)
+        if self.frozen:
+            raise ValueError(
+                "Frozen attention needs a fixed graph: leave out neighbours, and "
+                "rewire beforehand with gf.rewiring.knn."
+            )
+
+    def __call__(
+        self, t: Scalar, x: State, graph: Graph, ctx: ops.Laplacian | None
+    ) -> State:
+        if self.neighbours is not None:
+            k = min(self.neighbours, graph.num_nodes)
+            graph = knn_graph(x[0].reshape(graph.num_nodes, -1), k, like=graph)
+        return super().__call__(t, x, graph, ctx)
 
     def laplacian(self, x: tuple[Features, Features], graph: Graph) -> ops.Laplacian:  # type: ignore[override]
         positions, features = x

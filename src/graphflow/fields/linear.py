@@ -4,6 +4,7 @@ A `weight` W acts on channels: a number, a vector (its diagonal) or a matrix. Wi
 `symmetric=True` a matrix is replaced by (W + Wᵀ)/2, which gives the field an energy.
 """
 
+import dataclasses
 from typing import Any
 
 import equinox as eqx
@@ -16,6 +17,7 @@ from graphflow.fields.base import (
     Coefficient,
     Energy,
     Features,
+    Field,
     FirstOrderField,
     NodeField,
     Scalar,
@@ -138,3 +140,12 @@ class Source(NodeField):
     @property
     def is_affine(self) -> bool:
         return True
+
+
+def with_gradients(field: Field) -> Field:
+    """The same field, but every `Source` in it lets gradients through."""
+    is_source = lambda node: isinstance(node, Source)
+    opened = lambda node: (
+        dataclasses.replace(node, stop_gradient=False) if is_source(node) else node
+    )
+    return jax.tree.map(opened, field, is_leaf=is_source)

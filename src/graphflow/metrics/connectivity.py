@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
-from jaxtyping import ArrayLike, Float, Int
+from jaxtyping import Float, Int
 
 from graphflow import ops
 from graphflow.checks import require_choice
 from graphflow.graph import Graph
-from graphflow.metrics.inputs import checked_adjacency, checked_nodes
+from graphflow.metrics.inputs import Nodes, checked_adjacency, checked_pairs
 
 PerGraph = float | Float[np.ndarray, " graphs"]
 
@@ -56,7 +56,7 @@ def cheeger_bounds(graph: Graph) -> CheegerBounds:
 
 
 def effective_resistance(
-    graph: Graph, sources: Int[ArrayLike, "..."], targets: Int[ArrayLike, "..."]
+    graph: Graph, sources: Nodes, targets: Nodes
 ) -> Float[np.ndarray, "..."]:
     """The voltage that drives a unit current from each source to its target.
 
@@ -71,10 +71,7 @@ def effective_resistance(
 
     graph.require_undirected("Effective resistance")
     adjacency = checked_adjacency(graph, "Effective resistance")
-    sources, targets = np.broadcast_arrays(
-        checked_nodes(graph, sources, "sources"),
-        checked_nodes(graph, targets, "targets"),
-    )
+    sources, targets = checked_pairs(adjacency.shape[0], sources, targets)
     component = _components(adjacency)
     joined = (component[sources] == component[targets]) & (sources != targets)
     result = np.where(sources == targets, 0, np.inf)

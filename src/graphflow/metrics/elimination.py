@@ -8,15 +8,11 @@ under which grids and bottlenecks converge in a few dozen iterations.
 
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import scipy.sparse
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
-Vector = Float[np.ndarray, " nodes"]
-Indices = Int[np.ndarray, " _"]
-
-kernel = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+from graphflow.metrics.compiled import Indices, Vector, doubled, helper, kernel
 
 
 class Factor(NamedTuple):
@@ -81,7 +77,7 @@ def _eliminate(n: int, ends: Indices, weights: Float[np.ndarray, " edges"]) -> t
             for i in range(size - 1, -1, -1):
                 tails[i] = tails[i + 1] + weights[star[i] >> 1]
             if entries + size > len(heirs):
-                heirs, shares = _doubled(heirs), _doubled(shares)
+                heirs, shares = doubled(heirs), doubled(shares)
 
             for i in range(size):
                 half = star[i]
@@ -109,7 +105,7 @@ def _eliminate(n: int, ends: Indices, weights: Float[np.ndarray, " edges"]) -> t
     return order, offsets, heirs[:entries], shares[:entries], inverse_pivots
 
 
-@kernel
+@helper
 def _sort_by_weight(halves: Indices, size: int, weights: np.ndarray) -> None:
     """Shell's sort, which needs no memory and is quickest on a few items."""
     gap = size // 3 + 1
@@ -120,14 +116,6 @@ def _sort_by_weight(halves: Indices, size: int, weights: np.ndarray) -> None:
                 halves[at], at = halves[at - gap], at - gap
             halves[at] = half
         gap = gap // 3 + 1 if gap > 1 else 0
-
-
-@kernel
-def _doubled(values: np.ndarray) -> np.ndarray:
-    longer = np.empty(2 * len(values), values.dtype)
-    for k in range(len(values)):
-        longer[k] = values[k]
-    return longer
 
 
 @kernel

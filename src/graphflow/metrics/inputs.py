@@ -13,6 +13,7 @@ from graphflow import ops
 from graphflow.graph import Graph
 
 Features = Real[ArrayLike, "nodes ..."] | Sequence[Any]
+Nodes = Int[ArrayLike, "..."] | Sequence[int]
 Mask = Bool[ArrayLike, " nodes"] | Sequence[bool]
 
 
@@ -20,8 +21,10 @@ def as_array(x: Any) -> Any:
     """A JAX array as it is, anything else as a NumPy array."""
     if isinstance(x, jax.Array):
         return x
-    # A torch tensor that records gradients refuses to convert until detached.
-    return np.asarray(x.detach() if hasattr(x, "detach") else x)
+    if hasattr(x, "detach"):
+        # NumPy takes no torch tensor that records gradients, or that is bfloat16.
+        x = x.detach().float() if str(x.dtype) == "torch.bfloat16" else x.detach()
+    return np.asarray(x)
 
 
 def checked_matrix(x: Any, name: str) -> Float[Array, "rows columns"]:
@@ -52,9 +55,9 @@ def require_rows(x: Any, rows: int, name: str, other: str) -> None:
         raise ValueError(f"{name} has {len(x)} rows, but {other} has {rows}.")
 
 
-def checked_nodes(graph: Graph, nodes: Any, name: str) -> Int[np.ndarray, "..."]:
-    """Indices of real nodes, in any shape."""
-    nodes, count = np.asarray(nodes), sum(graph.sizes)
+def checked_nodes(count: int, nodes: Any, name: str) -> Int[np.ndarray, "..."]:
+    """Indices below `count`, in any shape."""
+    nodes = np.asarray(nodes)
     if nodes.size and nodes.dtype.kind not in "iu":
         raise ValueError(
             f"{name} must be node indices, not {nodes.dtype} values. The index of a "
@@ -65,8 +68,20 @@ def checked_nodes(graph: Graph, nodes: Any, name: str) -> Int[np.ndarray, "..."]
     return nodes.astype(np.intp)
 
 
-def checked_adjacency(graph: Graph, what: str) -> scipy.sparse.csr_array:
-    """Row i holds the positive weights that real node i receives, in float64."""
+def checked_pairs(count: int, sources: Any, targets: Any) -> tuple[np.ndarray, ...]:
+    return np.broadcast_arrays(
+        checked_nodes(count, sources, "sources"),
+        checked_nodes(count, targets, "targets"),
+    )
+
+
+def checked_adjacency(
+    graph: Graph, what: str, self_loops: bool = False
+) -> scipy.sparse.csr_array:
+    """Row i holds the positive weights that real node i receives, in float64.
+
+    With `self_loops`, each node that has none gets one of weight 1.
+    """
     senders, receivers, weights, *_ = graph.to_arcs()
     for k in np.flatnonzero(~(weights >= 0))[:1]:
         ids = range(graph.num_nodes) if graph.node_ids is None else graph.node_ids
@@ -79,4 +94,6 @@ def checked_adjacency(graph: Graph, what: str) -> scipy.sparse.csr_array:
     parts = weights.astype(np.float64), senders.copy(), offsets.copy()
     adjacency = scipy.sparse.csr_array(parts, (n, n))
     adjacency.eliminate_zeros()
+    if self_loops and n:
+        adjacency += scipy.sparse.diags_array(1.0 * (adjacency.diagonal() == 0))
     return adjacency

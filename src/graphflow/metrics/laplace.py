@@ -12,7 +12,8 @@ import scipy.linalg
 import scipy.sparse
 from jaxtyping import Float
 
-from graphflow.metrics.elimination import Factor, Indices, Vector, kernel
+from graphflow.metrics.compiled import Indices, Vector, kernel, unsigned_indices
+from graphflow.metrics.elimination import Factor
 
 Basis = Float[np.ndarray, "3 nodes"]
 
@@ -30,11 +31,7 @@ class Circuit:
         self.adjacency, self.degree = adjacency, adjacency.sum(1)
         self.is_slow = False
         self._inverse_degree = 1 / np.where(self.degree == 0, 1, self.degree)
-        # Unsigned indices spare Numba a test for negative ones.
-        indices = (
-            part.astype(np.uint32) for part in (adjacency.indptr, adjacency.indices)
-        )
-        self._arrays = *indices, adjacency.data
+        self._arrays = *unsigned_indices(adjacency), adjacency.data
 
     @functools.cached_property
     def _factor(self) -> Factor:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from graphflow.metrics.elimination import Indices, Vector, kernel
+from graphflow.metrics.compiled import Indices, Vector, kernel, unsigned_indices
 from graphflow.metrics.laplace import Circuit
 
 Pairs = Int[np.ndarray, "pairs 2"]
@@ -53,8 +53,9 @@ def _by_factoring(
         options={"SymmetricMode": True},
     )
     lower, pivots = factors.L, factors.U.diagonal()
-    indices = (part.astype(np.uint32) for part in (lower.indptr, lower.indices))
-    return _energies(*indices, lower.data, pivots, factors.perm_c[pairs])
+    return _energies(
+        *unsigned_indices(lower), lower.data, pivots, factors.perm_c[pairs]
+    )
 
 
 @kernel

@@ -9,9 +9,10 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from graphflow import ops
+from graphflow import metrics, ops
 from graphflow.data import Dataset
 from graphflow.graph import Graph, Pattern
+from graphflow.metrics.inputs import Nodes, checked_pairs
 from graphflow.models.settings import Settings
 from graphflow.ops.primitives import multiply
 
@@ -94,6 +95,22 @@ class Model(Settings, abc.ABC):
         """Predictions for the validation score to choose from after training."""
         return self.logits(layers, inputs)[None]
 
+    def sensitivity(
+        self, layers: nnx.Dict, inputs: Inputs, sources: Nodes, targets: Nodes
+    ) -> Float[np.ndarray, "..."]:
+        """`gf.metrics.sensitivity` of the targets' logits to the sources' features."""
+        checked_pairs(sum(inputs.graph.sizes), sources, targets)
+        features, pattern = inputs.features, inputs.pattern
+        if pattern is not None:  # The zeros have derivatives too.
+            zeros = jnp.zeros(pattern.matrix_shape, features.dtype)
+            features = zeros.at[pattern.rows, pattern.columns].set(features)
+        rest = self, layers, inputs._replace(pattern=None)
+        return metrics.sensitivity(_logits_of, features, sources, targets, *rest)
+
+    def logits_to_differentiate(self, layers: nnx.Dict, inputs: Inputs) -> Logits:
+        """The `logits`, but with gradients along paths where training stops them."""
+        return self.logits(layers, inputs)
+
     def encode(self, layer: nnx.Linear, inputs: Inputs, key: Key) -> Array:
         """`layer(dropout(features))`, on the non-zeros alone if they are few."""
         features = ops.dropout(inputs.features, self.input_dropout, key)
@@ -116,6 +133,12 @@ class Network(nnx.Module):
 
     def __call__(self, inputs: Inputs, key: Key = None) -> Logits:
         return self.model.logits(self.layers, inputs, key)
+
+
+def _logits_of(
+    features: Array, model: Model, layers: nnx.Dict, inputs: Inputs
+) -> Logits:
+    return model.logits_to_differentiate(layers, inputs._replace(features=features))
 
 
 def linear(

@@ -9,7 +9,7 @@ from graphflow.models.acmp import ACMP
 from graphflow.models.base import Model
 from graphflow.models.baselines import GAT, GCN, MLP
 from graphflow.models.graff import GRAFF
-from graphflow.models.grand import BLEND, GRAND
+from graphflow.models.grand import BLEND, GRAND, RewiredGRAND
 from graphflow.models.graphcon import GraphCON
 
 _DEFAULTS: dict[str, Model] = {
@@ -18,6 +18,7 @@ _DEFAULTS: dict[str, Model] = {
     "gat": GAT(),
     "grand-l": GRAND(solver="exponential"),
     "grand-nl": GRAND(frozen=False),
+    "grand-nl-rw": RewiredGRAND(),
     "blend": BLEND(solver="exponential"),
     "blend-knn": BLEND(solver="exponential", rewire=True),
     "graphcon-gcn": GraphCON(coupling="gcn"),

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 
 from graphflow import fields, ops, solvers
 from graphflow.fields.base import Field, State
+from graphflow.fields.linear import with_gradients
 from graphflow.graph import Graph
 from graphflow.models.base import Inputs, Key, Logits, Model, linear, split
 
@@ -87,6 +88,10 @@ class Continuous(Model):
         keys = split(key, 2)
         return self._decode(layers, self.flow(layers, inputs, keys[0]).state, keys[1])
 
+    def logits_to_differentiate(self, layers: nnx.Dict, inputs: Inputs) -> Logits:
+        sol = self.flow(layers, inputs, field=with_gradients(self.field(layers)))
+        return self._decode(layers, sol.state, None)
+
     def candidates(self, layers: nnx.Dict, inputs: Inputs) -> Array:
         trained = super().candidates(layers, inputs)
         if self.look_ahead == 1:
@@ -118,6 +123,7 @@ class Continuous(Model):
         inputs: Inputs,
         key: Key = None,
         multiple: int = 1,
+        field: Field | None = None,
         **options: Any,
     ) -> solvers.Solution:
         """Flow to `multiple` × `time`. Options such as `observe` go to `solve`."""
@@ -132,7 +138,7 @@ class Continuous(Model):
         }[self.solver]
         is_short = steps is not None and steps <= _MOST_STORED_STEPS
         return solvers.solve(
-            self.field(layers),
+            self.field(layers) if field is None else field,
             self.graph(layers, inputs),
             self.initial_state(layers, inputs, key),
             self.time * multiple,

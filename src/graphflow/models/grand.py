@@ -1,5 +1,6 @@
 """GRAND and BLEND (Chamberlain et al., 2021)."""
 
+import dataclasses
 from typing import Any, Literal
 
 import jax
@@ -9,7 +10,7 @@ from flax import nnx
 from graphflow import fields, ops, rewiring, spectral
 from graphflow.data import Dataset
 from graphflow.fields.base import Field, State
-from graphflow.fields.scores import Score
+from graphflow.fields.scores import Score, attention
 from graphflow.graph import Graph
 from graphflow.models.base import Inputs, Key, constant, linear, split
 from graphflow.models.continuous import MOST_DEGREE, Continuous, with_source
@@ -58,6 +59,28 @@ class GRAND(Continuous):
     def _exponential_steps(self, multiple: int) -> int | None:
         # The rate stays below 1, so a degree that was not capped reaches `time`.
         return 1 if multiple == 1 and self.degree < MOST_DEGREE else None
+
+
+class RewiredGRAND(GRAND):
+    """GRAND-nl-rw. DIGL joins each node to its `neighbours` by PageRank, once; then
+    each forward pass drops the arcs whose attention at x0 is below the `threshold`.
+
+    DIGL's weights multiply the attention, and self-loops always stay.
+    """
+
+    frozen: bool = False
+    neighbours: int = 16
+    teleport: float = 0.15
+    threshold: float = 0.01
+
+    def prepare_graph(self, graph: Graph) -> Graph:
+        return rewiring.digl(graph, k=self.neighbours, teleport=self.teleport).graph
+
+    def graph(self, layers: nnx.Dict, inputs: Inputs) -> Graph:
+        graph, x0 = inputs.graph, self.initial_state(layers, inputs, None)
+        strong = attention(self.score(layers), x0, graph, self.over) >= self.threshold
+        weights = graph.weights * (strong | (graph.senders == graph.receivers))
+        return dataclasses.replace(graph, weights=weights, directed=True)
 
 
 class BLEND(GRAND):
@@ -113,5 +136,5 @@ class BLEND(GRAND):
         return layers.graph.get_value() if self.rewire else inputs.graph
 
     def _nearest(self, layers: nnx.Dict, inputs: Inputs) -> Graph:
-        z, real = self.initial_state(layers, inputs, None), inputs.graph.node_mask
-        return rewiring.knn(jnp.where(real[:, None], z, jnp.nan), self.neighbours)
+        z = self.initial_state(layers, inputs, None)
+        return rewiring.knn_graph(z, self.neighbours, like=inputs.graph)

@@ -1,4 +1,9 @@
 from .condition_c import toward_condition_c as toward_condition_c
+from .diffusion import digl as digl
+from .hops import complete as complete
+from .hops import multi_hop as multi_hop
 from .neighbours import knn as knn
+from .neighbours import knn_graph as knn_graph
 from .result import Rewiring as Rewiring
 from .ricci import sdrf as sdrf
+from .sampling import sample_neighbours as sample_neighbours

@@ -1,86 +1,156 @@
-"""The graph of nearest neighbours, built on the device."""
+"""Joining each node to those whose points are nearest.
 
-import functools
-import numbers
+Points are cut into small boxes, as for a k-d tree. In few dimensions most boxes are too
+far away to open. In many all are opened, at the speed of a matrix product.
+"""
 
-import jax
-import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+import itertools
 
-from graphflow import ops
-from graphflow.graph import Graph, Pattern
-from graphflow.graph.arcs import require_size
+import numpy as np
+from jaxtyping import ArrayLike, Float, Int
+from numba.cpython.unsafe.numbers import trailing_zeros
 
-_DISTANCES_PER_BLOCK = 2**21
+from graphflow.checks import require_whole
+from graphflow.curvature.threads import in_chunks
+from graphflow.fields.nearest import check_points, knn_graph
+from graphflow.graph import Graph
+from graphflow.graph.arcs import from_edges
+from graphflow.metrics.compiled import helper, kernel
+from graphflow.ops.cpu.memory import at
+from graphflow.ops.cpu.vectors import add, load, multiply, splat, store, subtract
+from graphflow.rewiring.heap import replace_largest
+from graphflow.rewiring.result import MAX_ARCS, Rewiring, require_room, rewired
+
+__all__ = ["knn", "knn_graph"]
+
+Points = Float[np.ndarray, "nodes width"]
+
+# Points per box: their distances fit in the registers, even in float64.
+_BOX = 48
 
 
-def knn(points: Float[ArrayLike, "nodes width"], k: int) -> Graph:
-    """The directed graph in which each node has arcs from its `k` nearest points.
+def knn(
+    graph: Graph,
+    points: Float[ArrayLike, "nodes width"],
+    k: int,
+    *,
+    directed: bool = False,
+    max_arcs: int = MAX_ARCS,
+) -> Rewiring:
+    """Replace all edges: join each node to the `k` others whose points are nearest.
 
-    Distances are Euclidean, a node is always its own neighbour, and every weight is 1.
-    The search is exhaustive, but goes by blocks and so never holds all distances. It
-    compares squared distances to within the rounding of the points' squared spread.
+    Distances are Euclidean, and weights are 1. If `directed`, a node receives arcs from
+    just those k. In a batch, a node chooses within its own graph, and takes all of it
+    if there are too few. `knn_graph` is the form that works under `jit`.
 
-    `points` may be traced, and no gradient flows to them. One that is not finite
-    counts as farther than all others, so the graph is always well formed.
-
-    >>> knn([[0.0], [1.0], [3.0]], k=2).senders.reshape(3, 2).tolist()
-    [[0, 1], [0, 1], [1, 2]]
+    >>> change = knn(Graph.from_edges([0, 0], [1, 2]), [[0.0], [1.0], [3.0]], k=1)
+    >>> change.added.tolist(), change.removed.tolist()
+    ([[1, 2]], [[0, 2]])
     """
-    points = ops.as_float(points)
-    if points.ndim != 2 or jnp.iscomplexobj(points):
-        raise ValueError(
-            "points must be real and of shape (nodes, width), "
-            f"not {points.dtype} of shape {points.shape}."
-        )
-    if not isinstance(k, numbers.Integral) or not 1 <= k <= len(points):
-        raise ValueError(
-            f"k must be a whole number from 1 to {len(points)}, the number of points, "
-            f"and static under jit; not {k!r}."
-        )
-    require_size(len(points) * int(k), "arcs")
-    return _knn(jax.lax.stop_gradient(points), int(k))
+    require_whole(1, k=k)
+    points, sizes = np.asarray(points), graph.sizes
+    check_points(points)
+    graph.check_nodes(points, "points")
+    for node, channel in np.argwhere(~np.isfinite(points[: sum(sizes)]))[:1]:
+        raise ValueError(f"points has {points[node, channel]} in row {node}.")
+    counts = [min(int(k), size - 1) for size in sizes]
+    require_room("kNN", int(np.dot(counts, sizes)) * (1 if directed else 2), max_arcs)
 
-
-@functools.partial(jax.jit, static_argnums=1)
-def _knn(points: Float[Array, "nodes width"], k: int) -> Graph:
-    points = points.astype(jnp.promote_types(points.dtype, jnp.float32))
-    return Graph(
-        _pattern(_nearest(points, k)),
-        weights=jnp.ones(len(points) * k, points.dtype),
-        graph_index=jnp.zeros(len(points), jnp.int32),
-        directed=True,
-        batch_size=None,
-        padded=False,
+    ends = [np.empty((2, 0), np.int32)]
+    spans = itertools.pairwise(np.cumsum([0, *sizes]).tolist())
+    for (first, stop), count in zip(spans, counts, strict=True):
+        if count > 0:
+            ends.append(first + _nearest(points[first:stop], count))
+    senders, receivers = np.hstack(ends)
+    return rewired(
+        graph, from_edges(senders, receivers, graph.num_nodes, None, directed, "merge")
     )
 
 
-def _nearest(points: Float[Array, "nodes width"], k: int) -> Int[Array, "nodes k"]:
-    # Distances come from products, which cancel badly far from the origin.
-    points -= points.mean(0, where=jnp.isfinite(points))
-    nodes, half_squares = jnp.arange(len(points)), (points * points).sum(1) / 2
-
-    def around(node: Int[Array, ""]) -> Int[Array, " k"]:
-        # -‖p - q‖²/2, less a term that is the same for every q.
-        closeness = jnp.dot(points[node], points.T, precision="highest") - half_squares
-        closeness = jnp.where(jnp.isfinite(closeness), closeness, -jnp.inf)
-        return jax.lax.top_k(jnp.where(nodes == node, jnp.inf, closeness), k)[1]
-
-    block = max(_DISTANCES_PER_BLOCK // len(points), 1)
-    return jax.lax.map(around, nodes, batch_size=block)
-
-
-def _pattern(neighbours: Int[Array, "nodes k"]) -> Pattern:
-    """What `Pattern.from_sorted` builds, for traced rows of equal length."""
-    n, k = neighbours.shape
-    nodes, columns = jnp.arange(n + 1), jnp.sort(neighbours).ravel()
-    by_column = jnp.argsort(columns, stable=True)
-    pattern = Pattern(
-        row_offsets=k * nodes,
-        rows=jnp.arange(n * k) // k,
-        columns=columns,
-        column_offsets=jnp.searchsorted(columns[by_column], nodes),
-        rows_by_column=by_column // k,
-        entries_by_column=by_column,
+def _nearest(points: Points, k: int) -> Int[np.ndarray, "2 arcs"]:
+    """The senders and receivers of each node's k arcs."""
+    points = points.astype(np.float32 if points.itemsize <= 4 else np.float64)
+    # Scaled by a power of two, which is exact, so that no square leaves the range.
+    points = np.ldexp(points, -np.frexp(abs(points).max())[1])
+    order, n = _box_order(points), len(points)
+    # Copies of the last point fill the last box.
+    points = points[np.pad(order, (0, -n % _BOX), "edge")]
+    boxes = points.reshape(-1, _BOX, points.shape[1]).swapaxes(1, 2).copy()
+    corners = boxes.min(2), boxes.max(2)
+    distances = np.full((n, k), np.inf, points.dtype)
+    found = np.empty((n, k), np.int32)
+    in_chunks(
+        lambda *span: _search(points, boxes, *corners, distances, found, *span),
+        np.full(len(boxes), _BOX * (100 * k + points.shape[1] ** 2 * n // 2000)),
     )
-    return jax.tree.map(lambda part: part.astype(jnp.int32), pattern)
+    return np.stack([order[found.ravel()], order.repeat(k)])
+
+
+def _box_order(points: Points) -> Int[np.ndarray, " nodes"]:
+    """Halve the points along their widest axis, and so on, until each part is a box."""
+    order = np.arange(len(points), dtype=np.int32)
+    parts = [order]
+    for part in parts:
+        if len(part) > _BOX:
+            axis = np.ptp(points[part[:: len(part) // 24]], axis=0).argmax()
+            middle = -(-len(part) // (2 * _BOX)) * _BOX
+            part[:] = part[np.argpartition(points[part, axis], middle)]
+            parts += part[:middle], part[middle:]
+    return order
+
+
+@kernel
+def _search(
+    points: Points,
+    boxes: Float[np.ndarray, "boxes width box"],
+    lows: Float[np.ndarray, "boxes width"],
+    highs: Float[np.ndarray, "boxes width"],
+    distances: Float[np.ndarray, "nodes k"],
+    found: Int[np.ndarray, "nodes k"],
+    first_box: int,
+    stop_box: int,
+) -> None:
+    n, width, squares = len(found), points.shape[1], np.zeros(_BOX, points.dtype)
+    zero, coordinates = squares[0], at(np.intp(boxes.ctypes.data), points.dtype)
+    for home in range(first_box, stop_box):
+        reach = np.inf
+        # Outward from home, since boxes that are close in order are close in space.
+        for step in range(2 * len(boxes)):
+            box = home + (step + 1) // 2 * (1 if step % 2 else -1)
+            if not 0 <= box < len(boxes):
+                continue
+            if _gap(lows, highs, box, lows, highs, home) >= reach:
+                continue
+            reach, count = 0.0, min(_BOX, n - box * _BOX)
+            for node in range(home * _BOX, min((home + 1) * _BOX, n)):
+                worst = distances[node, 0]
+                if _gap(lows, highs, box, points, points, node) < worst:
+                    total = splat(zero, _BOX)
+                    for axis in range(width):
+                        there = load(coordinates, (box * width + axis) * _BOX, _BOX)
+                        offset = subtract(there, splat(points[node, axis], _BOX))
+                        total = add(multiply(offset, offset), total)
+                    store(at(np.intp(squares.ctypes.data), points.dtype), 0, total)
+                    nearer = 0  # One bit per point, found without a branch.
+                    for lane in range(_BOX):
+                        nearer |= (squares[lane] < worst) << lane
+                    while nearer:
+                        lane, nearer = trailing_zeros(nearer), nearer & (nearer - 1)
+                        other, square = box * _BOX + lane, squares[lane]
+                        if lane < count and other != node and square < worst:
+                            replace_largest(distances, found, node, square, other)
+                            worst = distances[node, 0]
+                reach = max(reach, worst)
+
+
+@helper
+def _gap(
+    lows: Points, highs: Points, box: int, starts: Points, ends: Points, other: int
+) -> float:
+    """A lower bound on the squared distance between two boxes."""
+    total = 0.0
+    # With more axes than this, the bound would cost more than it saves.
+    for axis in range(min(lows.shape[1], 12)):
+        below = lows[box, axis] - ends[other, axis]
+        total += max(below, starts[other, axis] - highs[box, axis], 0) ** 2
+    return total

@@ -1,4 +1,4 @@
-"""What every rewiring method returns."""
+"""What every rewiring method returns, and how large it may be."""
 
 import dataclasses
 import functools
@@ -6,7 +6,12 @@ import functools
 import numpy as np
 from jaxtyping import Shaped
 
+from graphflow.checks import require_whole
 from graphflow.graph import Graph
+from graphflow.graph.arcs import Arcs, require_size
+
+# A graph of this many takes 1.6 to 2 GB, and about twice that while it is built.
+MAX_ARCS = 100_000_000
 
 Edges = Shaped[np.ndarray, "edges 2"]
 
@@ -60,3 +65,21 @@ class Rewiring:
         ids = self.graph.node_ids
         # Ids may be tuples, which np.array would take apart.
         return edges if ids is None else np.fromiter(ids, object)[edges]
+
+
+def rewired(graph: Graph, arcs: Arcs) -> Rewiring:
+    """`arcs` in place of the graph's own, on the same batched and padded nodes."""
+    weights = arcs.weights.astype(graph.weights.dtype, copy=False)
+    arcs, sizes = arcs._replace(weights=weights, num_nodes=graph.num_nodes), graph.sizes
+    after = Graph.from_arcs(arcs, sizes if graph.batch_size else None, sum(sizes))
+    return Rewiring.between(graph, after)
+
+
+def require_room(what: str, arcs: int, max_arcs: int) -> None:
+    require_whole(0, max_arcs=max_arcs)
+    if arcs > max_arcs:
+        raise ValueError(
+            f"{what} needs room for {arcs:,} arcs or more, and max_arcs is "
+            f"{max_arcs:,}. Raise it if you have about 40 bytes of memory per arc."
+        )
+    require_size(arcs, "arcs")

@@ -6,7 +6,7 @@ import scipy.spatial
 from examples import normal
 
 import graphflow as gf
-from graphflow.rewiring import knn
+from graphflow.rewiring import knn_graph
 
 
 def neighbours(graph):
@@ -31,7 +31,7 @@ def assert_well_formed(graph, k):
 @pytest.mark.parametrize("nodes, k", [(1, 1), (30, 1), (30, 30), (1700, 5)])
 def test_matches_a_kd_tree(float64, nodes, k):
     points = normal(nodes, 3)
-    graph = knn(points, k)
+    graph = knn_graph(points, k)
     np.testing.assert_array_equal(neighbours(graph), tree_neighbours(points, k))
     assert_well_formed(graph, k)
 
@@ -39,20 +39,20 @@ def test_matches_a_kd_tree(float64, nodes, k):
 def test_far_from_the_origin_in_float32():
     points = (normal(30, 3) + 1e4).astype(np.float32)
     np.testing.assert_array_equal(
-        neighbours(knn(points, 4)), tree_neighbours(points, 4)
+        neighbours(knn_graph(points, 4)), tree_neighbours(points, 4)
     )
 
 
 @pytest.mark.parametrize("value", [0.0, np.nan, np.inf, 1e38])
 def test_well_formed_when_no_distance_decides(value):
-    assert_well_formed(knn(np.full((30, 3), value), 4), 4)
+    assert_well_formed(knn_graph(np.full((30, 3), value), 4), 4)
 
 
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
 def test_a_bad_point_leaves_the_others_alone(value):
     points = normal(30, 3)
     points[0, 1] = value
-    graph = knn(points, 4)
+    graph = knn_graph(points, 4)
     expected = 1 + tree_neighbours(points[1:], 4)
     np.testing.assert_array_equal(neighbours(graph)[1:], expected)
     assert_well_formed(graph, 4)
@@ -60,7 +60,7 @@ def test_a_bad_point_leaves_the_others_alone(value):
 
 def test_gradient_under_jit_treats_the_graph_as_fixed():
     points, probe = normal(30, 3), normal(30, 3, seed=1)
-    loss = lambda x: jnp.vdot(probe, gf.ops.propagate(knn(x, 4), x))
+    loss = lambda x: jnp.vdot(probe, gf.ops.propagate(knn_graph(x, 4), x))
     adjacency = np.eye(30)[tree_neighbours(points, 4)].sum(1)
     gradient = jax.jit(jax.grad(loss))(points)
     np.testing.assert_allclose(gradient, adjacency.T @ probe, atol=1e-5)
@@ -68,17 +68,29 @@ def test_gradient_under_jit_treats_the_graph_as_fixed():
 
 def test_never_holds_all_distances():
     points = jax.ShapeDtypeStruct((20_000, 8), jnp.float32)
-    compiled = jax.jit(knn, static_argnums=1).lower(points, 4).compile()
+    compiled = jax.jit(knn_graph, static_argnums=1).lower(points, 4).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < 20_000**2 / 4
 
 
 @pytest.mark.parametrize("k", [0, -1, 6, 2.0, None])
 def test_refuses_a_bad_k(k):
-    with pytest.raises(ValueError, match="k must be a whole number from 1 to 5"):
-        knn(normal(5, 2), k)
+    with pytest.raises(ValueError, match="k must be (an integer|at most 5)"):
+        knn_graph(normal(5, 2), k)
 
 
 @pytest.mark.parametrize("points", [normal(5), 1j * normal(5, 2)])
 def test_refuses_bad_points(points):
     with pytest.raises(ValueError, match="points must be real and of shape"):
-        knn(points, 2)
+        knn_graph(points, 2)
+
+
+def test_arcs_stay_within_each_graph_and_out_of_the_padding():
+    parts = [gf.Graph.from_edges([0], [1], nodes) for nodes in (20, 2, 5)]
+    like, points = gf.pad(gf.batch(parts), 30), normal(30, 3)
+    expected = np.zeros((30, 30))
+    for first, stop in (0, 20), (20, 22), (22, 27):
+        chosen = tree_neighbours(points[first:stop], min(4, stop - first))
+        expected[first + chosen, np.arange(first, stop)[:, None]] = 1
+    graph = knn_graph(points, 4, like)
+    np.testing.assert_array_equal(graph.to_scipy().toarray(), expected)
+    assert graph.sizes == [20, 2, 5]

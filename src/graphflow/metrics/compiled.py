@@ -1,0 +1,33 @@
+"""What the Numba kernels that walk a graph on the host share."""
+
+import numba
+import numpy as np
+import scipy.sparse
+from jaxtyping import Float, Int
+from numba.extending import register_jitable
+
+Vector = Float[np.ndarray, " nodes"]
+Indices = Int[np.ndarray, " _"]
+
+kernel = numba.njit(
+    cache=True,
+    nogil=True,
+    error_model="numpy",
+    fastmath={"reassoc", "contract"},
+    no_cfunc_wrapper=True,
+)
+# For what a kernel calls in its inner loop, where counting references would dominate.
+helper = register_jitable(_nrt=False)
+
+
+def unsigned_indices(matrix: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets and indices for Numba, which then need not test for negative ones."""
+    return matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32)
+
+
+@register_jitable
+def doubled(values: np.ndarray) -> np.ndarray:
+    longer = np.empty(2 * len(values), values.dtype)
+    for k in range(len(values)):
+        longer[k] = values[k]
+    return longer
