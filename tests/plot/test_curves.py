@@ -44,6 +44,7 @@ def test_signed_states_stay_linear_and_a_second_solve_looks_different(ax):
         (solution([True, False], a=np.ones((2, 3))), None, "1 of 2 solves failed"),
         ([solution(a=TS), solution(ts=2 * TS, a=TS)], None, "different times"),
         ({"a": [1, 2], "b": [1]}, None, "one value per layer"),
+        (solution(state=np.ones((3, 501, 4))), None, "2,004 curves"),
         (solution(a=TS), "b", "'b' was not observed"),
     ],
 )
@@ -130,6 +131,8 @@ def test_noise_is_the_difference_from_a_second_solve(ax):
     gf.plot.trajectory(sol, floor=check, log=True, ax=ax)
     assert hatched(ax) == [[0, 0], [1, 0.125], [2, 0.125]]
     assert ax.get_ylim()[0] > 0.2  # The hatching does not stretch the axis.
+    with pytest.raises(ValueError, match="exactly the same values"):
+        gf.plot.trajectory(sol, floor=sol, ax=ax)
     with pytest.raises(ValueError, match="same ts"):
         gf.plot.trajectory(sol, floor=solution(ts=2 * TS, a=TS), ax=ax)
 

@@ -62,7 +62,8 @@ def simplex(
     area = classes.marker_area(len(rows))
     drawn = classes.groups(ax, labels, keep, names)
     for (name, nodes, colour, marker), mean in zip(drawn, means @ view, strict=True):
-        ax.scatter(*points[nodes].T, area, colour, marker=marker, alpha=0.4, lw=0)
+        x, y = points[nodes].T
+        ax.scatter(x, y, area, colour, marker=marker, alpha=0.4, lw=0)
         ax.plot(*mean, marker, c=colour, mec="white", ms=10, label=name, zorder=4)
     ax.plot(*corners.T, "o", color="0.2", mfc="none", ms=15, zorder=3)
     ax.set_aspect("equal", "datalim")

@@ -1,5 +1,7 @@
 """A graph, with its edges coloured by curvature."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import ArrayLike, Float
 from matplotlib.axes import Axes
@@ -63,18 +65,22 @@ def curvature(
 
     ax = style.axes_or_new(ax)
     lines = LineCollection(
-        points[edges], array=shades, cmap=DIVERGING, norm=norm, linewidths=width
+        list(points[edges]), array=shades, cmap=DIVERGING, norm=norm, linewidths=width
     )
     ax.add_collection(lines)
-    look = ("white", "0.3", 0.6) if is_named else ("0.15", "none", 0)
-    ax.scatter(*points[:n].T, size, look[0], edgecolors=look[1], lw=look[2], zorder=3)
-    if (loops := edges[:, 0] == edges[:, 1]).any():
-        rings = {"edgecolors": lines.to_rgba(shades[loops]), "linewidths": width}
-        ax.scatter(*points[edges[loops, 0]].T, 2 * size + 8, "none", **rings)
+    x, y = points[:n].T
+    fill, rim = ("white", 0.6) if is_named else ("0.15", 0)
+    ax.scatter(x, y, size, facecolors=fill, edgecolors="0.3", linewidths=rim, zorder=3)
+    if (is_loop := edges[:, 0] == edges[:, 1]).any():
+        looped, colours = edges[is_loop, 0], lines.to_rgba(shades[is_loop])
+        ring: dict[str, Any] = {"facecolors": "none", "edgecolors": colours}
+        ax.scatter(x[looped], y[looped], 2 * size + 8, linewidths=width, **ring)
     if is_named:
-        ids = range(n) if graph.node_ids is None else graph.node_ids
-        for (x, y), name in zip(points[:n], ids, strict=True):
-            ax.text(x, y, style.text(name), ha="center", va="center_baseline", size=7)
+        for k, name in enumerate(
+            range(n) if graph.node_ids is None else graph.node_ids
+        ):
+            shown = style.text(name)
+            ax.text(x[k], y[k], shown, ha="center", va="center_baseline", size=7)
     ax.set_aspect("equal", "datalim")
     ax.set_axis_off()  # A layout's coordinates mean nothing.
     if label is not None:

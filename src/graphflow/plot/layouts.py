@@ -41,8 +41,10 @@ def layout(graph: Graph) -> Float[np.ndarray, "real_nodes 2"]:
     by_component = np.argsort(component, kind="stable")
     groups = np.split(by_component, np.cumsum(np.bincount(component))[:-1])
     pivots, hops, weights = _pivots(adjacency.tocsr(), component)
+    # Packed already, so that nodes of different components do not crowd each other.
     points = _packed(_pivot_mds(hops, groups), groups)
-    points = _packed(_relaxed(points, adjacency, pivots, hops, weights), groups, True)
+    points = _relaxed(points, adjacency, pivots, hops, weights)
+    points = _packed(points, groups, enlarge=True)
     return np.stack([points.real, points.imag], 1)
 
 
@@ -65,7 +67,7 @@ def _pivots(
     n = len(component)
     nearest, owner = np.full(n, n), np.zeros(n, int)
     last = np.cumsum(np.bincount(component)) - 1
-    found = []
+    found: list[tuple[np.ndarray, ...]] = []
     while len(found) < PIVOTS and nearest.any():
         chosen = np.lexsort((nearest, component))[last]
         pivot = chosen[component]
@@ -78,9 +80,7 @@ def _pivots(
     pivots, hops, is_new = np.stack(found, 1)
     # A pivot stands in for the nodes of its region that are nearer to it than halfway.
     keys, first = np.sort(owner * n + nearest), pivots * n
-    count = np.searchsorted(keys, first + hops // 2, "right") - np.searchsorted(
-        keys, first
-    )
+    count = keys.searchsorted(first + hops // 2, "right") - keys.searchsorted(first)
     weights = is_new * (hops > 1) * count / np.maximum(hops, 1) ** 2
     return pivots, hops.astype(np.float32), weights.astype(np.float32)
 

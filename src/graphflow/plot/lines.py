@@ -3,18 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 import xarray as xr
 from jaxtyping import ArrayLike, Float
 from matplotlib.axes import Axes
 
-from graphflow.plot import noise, style
+from graphflow.plot import noise, runs, style
+from graphflow.plot.runs import Run
 from graphflow.solvers import Solution
 
-Run = Solution | Mapping[str, Any]
-Series = dict[tuple[str, str], Float[np.ndarray, "solves times columns"]]
-"""Observed values by the observer's name and the path to a leaf of what it returns."""
+MAX_CURVES = 2000
 
 
 def trajectory(
@@ -39,9 +37,13 @@ def trajectory(
         spread: The median with the full `"range"`, or the mean ± one `"std"`.
         log: By default, true for values ≥ 0 that span over two decades.
     """
-    runs = _listed(sol)
-    ts, series = _series(runs, names)
-    levels = {} if floor is None else _noise_levels(floor, ts, series)
+    ts, series = runs.read(sol, names)
+    if (count := sum(values.shape[2] for values in series.values())) > MAX_CURVES:
+        raise ValueError(
+            f"That is {count:,} curves, and the limit is {MAX_CURVES:,}. Observe a "
+            "summary of the state, or draw it with plot.particles."
+        )
+    levels = {} if floor is None else runs.noise_levels(floor, ts, series)
     is_log = style.wants_log(np.concatenate([*series.values()], axis=None), log)
     ax = style.axes_or_new(ax)
     for ((name, part), values), look in zip(
@@ -50,10 +52,10 @@ def trajectory(
         label = style.LABELS.get(name, style.text(name)) + style.text(part)
         array = xr.DataArray(values, dims=["solve", "t", "column"])
         band = style.summarise(array, "solve", ["t", "column"], spread, is_log)
-        _draw(ax, ts, *(edge.values for edge in band), label, look, is_log)
+        _draw(ax, ts, [edge.values for edge in band], label, look, is_log)
         if (name, part) in levels:
             noise.hatch(ax, ts, levels[name, part], look["color"], f"noise in {label}")
-    if isinstance(runs[0], Solution):
+    if isinstance(runs.listed(sol)[0], Solution):
         ax.set_xlabel(style.LABELS["t"])
     else:
         ax.set_xlabel("layer")
@@ -94,8 +96,8 @@ def curves(
     selections = [{hue: k} for k in range(array.sizes[hue])] if hue else [{}]
     for at, look in zip(selections, style.line_styles(ax), strict=False):
         name = style.text(array[hue][at].item()) if hue else style.label(array)
-        edges = (edge.isel(at).values[order, None] for edge in band)
-        _draw(ax, places, *edges, name, look, is_log)
+        edges = [edge.isel(at).values[order, None] for edge in band]
+        _draw(ax, places, edges, name, look, is_log)
     if floor is not None:
         level = xr.zeros_like(array, float) + floor
         highest = level.fillna(0).max([dim for dim in level.dims if dim != x])
@@ -109,13 +111,12 @@ def curves(
 def _draw(
     ax: Axes,
     x: np.ndarray,
-    low: Float[np.ndarray, "x columns"],
-    middle: Float[np.ndarray, "x columns"],
-    high: Float[np.ndarray, "x columns"],
+    band: list[Float[np.ndarray, "x columns"]],
     label: str,
     look: dict[str, Any],
     is_log: bool,
 ) -> None:
+    low, middle, high = band
     if is_log:
         # A corner at log 0 would be drawn as a wedge across the plot.
         low, middle = (np.where(y > 0, y, np.nan) for y in (low, middle))
@@ -127,75 +128,7 @@ def _draw(
     lines[0].set_label(label)
     # A line does not show a point that has no neighbour.
     known = np.pad(np.isfinite(middle), [(1, 1), (0, 0)])
-    for line, alone in zip(
-        lines, (known[1:-1] & ~known[2:] & ~known[:-2]).T, strict=True
-    ):
+    is_alone = known[1:-1] & ~known[2:] & ~known[:-2]
+    for line, alone in zip(lines, is_alone.T, strict=True):
         if alone.any():
             line.set(marker=".", markevery=alone.tolist())
-
-
-def _listed(sol: Run | Sequence[Run]) -> list[Run]:
-    return list(sol) if isinstance(sol, Sequence) else [sol]
-
-
-def _as_solution(run: Run) -> Solution:
-    if isinstance(run, Solution):
-        return run
-    if not isinstance(run, Mapping):
-        raise TypeError(f"Expected a solve or a dict, not a {type(run).__name__}.")
-    observed = {name: np.atleast_1d(values) for name, values in run.items()}
-    depths = {name: len(values) for name, values in observed.items()}
-    if len(set(depths.values())) != 1:
-        raise ValueError(f"Expected one value per layer for each name, not {depths}.")
-    layers: Any = np.arange(max(depths.values()))
-    return Solution(None, layers, observed, jax.device_put(True), {})
-
-
-def _series(
-    runs: list[Run], names: str | Sequence[str] | None
-) -> tuple[Float[np.ndarray, " times"], Series]:
-    solves = list(map(_as_solution, runs))
-    if not solves or not all(each.observed for each in solves):
-        raise ValueError("This solve observed nothing: pass observe= or ts= to solve.")
-    ok = np.concatenate([np.ravel(each.ok) for each in solves])
-    if not ok.all():
-        raise ValueError(f"{(~ok).sum()} of {ok.size} solves failed: none is drawn.")
-    rows = [row for each in solves for row in np.reshape(each.ts, (each.ok.size, -1))]
-    ts = np.asarray(rows[0])
-    if not all(_same_times(row, ts) for row in rows):
-        raise ValueError("These solves were observed at different times.")
-    names = [names] if isinstance(names, str) else names or list(solves[0].observed)
-    parts: dict[tuple[str, str], list[np.ndarray]] = {}
-    for each, name in ((each, name) for each in solves for name in names):
-        if name not in each.observed:
-            raise ValueError(f"{name!r} was not observed, only {list(each.observed)}.")
-        for path, leaf in jax.tree.leaves_with_path(each.observed[name]):
-            values = np.asarray(leaf, float).reshape(each.ok.size, len(ts), -1)
-            parts.setdefault((name, jax.tree_util.keystr(path)), []).append(values)
-    return ts, {key: np.concatenate(values) for key, values in parts.items()}
-
-
-def _noise_levels(
-    floor: Solution | Sequence[Solution] | Mapping[str, ArrayLike],
-    ts: Float[np.ndarray, " times"],
-    series: Series,
-) -> dict[tuple[str, str], Any]:
-    names = list(dict.fromkeys(name for name, _ in series))
-    if isinstance(floor, Mapping):
-        for name in (name for name in floor if name not in names):
-            raise ValueError(f"floor names {name!r}, but only {names} are drawn.")
-        return {key: floor[key[0]] for key in series if key[0] in floor}
-    if not isinstance(floor, Solution | Sequence):
-        raise TypeError("floor must be a second solve, or a dict of levels by name.")
-    other_ts, others = _series(_listed(floor), names)
-    shapes = [{key: y.shape for key, y in each.items()} for each in (series, others)]
-    if shapes[0] != shapes[1] or not _same_times(ts, other_ts):
-        raise ValueError(
-            "floor must repeat these solves, with the same ts and observers."
-        )
-    return {key: np.abs(series[key] - others[key]).max((0, 2)) for key in series}
-
-
-def _same_times(a: ArrayLike, b: ArrayLike) -> bool:
-    """Up to float32's rounding, since a solve may be repeated in float64."""
-    return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-6, atol=0)

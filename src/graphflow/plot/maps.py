@@ -57,7 +57,7 @@ def heatmap(
 
 def _fitting_size(ax: Axes, texts: Shaped[np.ndarray, "rows columns"]) -> float:
     """The largest font, up to 9 points, at which every text stays within its cell."""
-    width, height = ax.bbox.size * 72 / ax.figure.dpi / texts.shape[::-1]
+    width, height = np.divide(ax.bbox.size, texts.shape[::-1]) * 72 / ax.figure.dpi
     return min(9, height / 1.2, width / (0.7 * np.strings.str_len(texts).max()))
 
 

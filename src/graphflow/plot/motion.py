@@ -64,7 +64,7 @@ def animate(
 
     def show(frame: int) -> list[Any]:
         for paths, trails, heads in scene.swarms:
-            trails.set_segments(paths[:, : frame + 1])
+            trails.set_segments(list(paths[:, : frame + 1]))
             heads.set_offsets(paths[:, frame])
         clock.set_text(scene.captions[frame])
         return []
@@ -110,10 +110,11 @@ def _draw(
         paths = x[..., channels][nodes]
         if len(channels) == 1:
             paths = np.dstack([np.broadcast_to(times, paths.shape[:2]), paths])
-        trails = LineCollection(paths, colors=colour, linewidths=area / 30, alpha=0.35)
+        trails = LineCollection([*paths], colors=colour, lw=area / 30, alpha=0.35)
         ax.add_collection(trails)
-        look = {"marker": marker, "label": name, "edgecolors": "white", "lw": area / 60}
-        heads = ax.scatter(*paths[:, -1].T, 1.5 * area, colour, zorder=3, **look)
+        ends = paths[:, -1]
+        heads = ax.scatter(ends[:, 0], ends[:, 1], 1.5 * area, colour, marker=marker)
+        heads.set(label=name, edgecolor="white", linewidth=area / 60, zorder=3)
         swarms.append((paths, trails, heads))
     clock = "layer" if ts is None else style.LABELS["t"]
     *_, across, up = clock, *(f"channel {channel}" for channel in channels)
