@@ -169,7 +169,7 @@ def test_threads_and_blocks_change_nothing_and_need_no_fork(monkeypatch):
     jobs = [*CURVATURES, partial(ollivier, lengths=lengths)]
     expected = [job(graph) for job in jobs]
     monkeypatch.delattr(os, "fork", raising=False)
-    monkeypatch.setattr(threads, "_WORK_WORTH_THREADS", 0)
+    monkeypatch.setattr(threads, "_WORK_PER_THREAD", 100)
     monkeypatch.setattr(distances, "_SMALL_ENTRIES", 600)
     monkeypatch.setattr(distances, "_LARGE_BYTES", 5000)
     with ThreadPoolExecutor(3) as callers:

@@ -36,7 +36,7 @@ def extremes(g, pick):
 
 
 def outcomes(g, remove_above):
-    """Every graph that one greedy step of the definition can give, whatever the ties."""
+    """Every graph that a greedy step of the definition gives, whatever the ties."""
     for edge in extremes(g, min)[1]:
         scores = oracles.supports(g, *edge)
         best = [new for new in scores if scores[new] == max(scores.values())]

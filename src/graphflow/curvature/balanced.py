@@ -63,9 +63,12 @@ def count_cycles(skeleton: Skeleton) -> Cycles:
         _count(offsets, neighbours, first, stop, bits, closing, squares, counts)
 
     in_chunks(count, 3.0 * degrees * degrees)
-    near, far = (counts.take(arcs, axis=1) for arcs in skeleton.arcs)
-    corners, overlap = near[1] + far[1], np.maximum(near[2], far[2])
-    return Cycles(near[0], corners, overlap)
+    (triangles, corners, overlap), arcs = counts, skeleton.arcs
+    return Cycles(
+        triangles.take(arcs[0]),
+        np.add(*corners.take(arcs)),
+        np.maximum(*overlap.take(arcs)),
+    )
 
 
 @extending.intrinsic

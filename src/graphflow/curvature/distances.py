@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 from jaxtyping import Float, Int, Real, UInt8
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
@@ -73,17 +72,14 @@ def tables(
 def _blocks(
     skeleton: Skeleton, ends: Int[np.ndarray, "links 2"], most_entries: int
 ) -> Iterator[Block]:
-    offsets, neighbours, degrees = skeleton[:3]
-    nodes = np.flatnonzero(degrees)
+    nodes = np.flatnonzero(skeleton.degrees)
     if len(nodes) ** 2 <= _SMALL_ENTRIES:
         yield Block(np.arange(len(ends)), nodes, nodes)
         return
-    adjacency = scipy.sparse.csr_array(
-        (np.ones(len(neighbours), bool), neighbours, offsets), (len(degrees),) * 2
-    )
+    adjacency = skeleton.to_scipy()
 
     def near(centres: Indices) -> Indices:
-        marked = np.zeros(len(degrees), bool)
+        marked = np.zeros(len(skeleton.degrees), bool)
         marked[centres] = True
         marked[adjacency[np.flatnonzero(marked)].indices] = True
         return np.flatnonzero(marked)

@@ -7,7 +7,7 @@ column has a price, and a row only ever ships where cost less price is least.
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Real
+from jaxtyping import Float, Int, Real, UInt32
 from numba.extending import register_jitable
 
 from graphflow.curvature.skeleton import Neighbours, Offsets
@@ -32,21 +32,28 @@ class Problem(NamedTuple):
     supply: Float[np.ndarray, " rows"]
     demand: Float[np.ndarray, " columns"]
     price: Float[np.ndarray, " columns"]
+    floor: Float[np.ndarray, " rows"]
+    """A row's least cost less price over unfilled columns, when it last looked."""
+    row_label: Float[np.ndarray, " rows"]
     label: Float[np.ndarray, " columns"]
-    settled: Float[np.ndarray, " columns"]
-    rows: Int[np.ndarray, " rows"]
-    columns: Int[np.ndarray, " columns"]
+    rows: UInt32[np.ndarray, " rows"]
+    columns: UInt32[np.ndarray, " columns"]
+    order: UInt32[np.ndarray, " columns"]
+    """The unfilled columns, then the filled, which end with those a search settled."""
+    favourite: Int[np.ndarray, " rows"]
+    """The column at `floor`."""
     first_row: Int[np.ndarray, " columns"]
     via_row: Int[np.ndarray, " columns"]
     via_column: Int[np.ndarray, " rows"]
-    queue: Int[np.ndarray, " columns"]
+    queue: Int[np.ndarray, " rows"]
     seen_in: Int[np.ndarray, " rows"]
 
     @classmethod
     def up_to(cls, nodes: int, degree: int, pairs: int, dtype: np.dtype) -> "Problem":
         per_pair = np.empty(pairs, dtype), np.zeros(pairs), np.empty(pairs, np.int32)
-        floats, indices = np.empty((5, degree + 1)), np.empty((7, degree + 1), np.intp)
-        return cls._make([*per_pair, np.zeros(nodes), *floats, *indices])
+        kinds = [np.float64] * 6 + [np.uint32] * 3 + [np.intp] * 6
+        per_node = (np.empty(degree + 1, kind) for kind in kinds)
+        return cls._make([*per_pair, np.zeros(nodes), *per_node])
 
 
 @kernel
@@ -92,6 +99,7 @@ def curvatures(
                 p.columns[m], p.demand[m], excess[u] = column_of[u], -excess[u], 0
                 # These prices tie all routes that cross the edge itself.
                 p.price[m], p.first_row[m] = distances[row_of[j], column_of[u]], -1
+                p.order[m] = m
                 m += 1
 
         apart = greatest = distances[row_of[i], column_of[j]]
@@ -101,13 +109,18 @@ def curvatures(
                 costs[start + k] = cost = distances[row, np.uint64(p.columns[k])]
                 greatest = cost if cost > greatest else greatest
 
-        unfilled, search = m, 0
+        unfilled, search, tie = m, 0, _TIE * greatest
         for source in range(n):
+            p.floor[source], p.favourite[source] = -np.inf, -1
             while p.supply[source] > 0 and unfilled:
                 search += 1
-                end = _find_path(p, m, source, search, _TIE * greatest)
+                end = _find_path(p, m, unfilled, source, search, tie)
                 _ship(p, m, source, end)
-                unfilled -= p.demand[end] == 0
+                if p.demand[end] == 0:
+                    unfilled, place = unfilled - 1, 0
+                    while p.order[place] != end:
+                        place += 1
+                    p.order[place], p.order[unfilled] = p.order[unfilled], end
 
         moved = 0.0
         for c in range(m):
@@ -119,55 +132,79 @@ def curvatures(
 
 
 @_inner
-def _find_path(p: Problem, m: int, source: int, search: int, tie: float) -> int:
-    """The nearest column with demand left, by Dijkstra's search; prices follow.
+def _find_path(
+    p: Problem, m: int, unfilled: int, source: int, search: int, tie: float
+) -> int:
+    """The nearest unfilled column, by Dijkstra's search; prices follow.
 
     A path may pass through a filled column, and on from any row that ships to it.
     Ties are taken breadth first, which bounds the number of paths.
     """
-    costs, price, demand, label, via_row = (
-        p.costs,
-        p.price,
-        p.demand,
-        p.label,
-        p.via_row,
-    )
-    p.seen_in[source], width = search, np.uint64(m)
-    for k in range(width):
-        label[k], via_row[k] = costs[np.uint64(source * m) + k] - price[k], source
-    head = tail = end = 0
-    level, arrived = 0.0, False
-    while True:
-        if arrived or head == tail:
-            nearest = nearest_unfilled = np.inf
-            for c in range(m):
-                nearest = label[c] if label[c] < nearest else nearest
-                if (demand[c] > 0) & (label[c] < nearest_unfilled):
-                    nearest_unfilled, end = label[c], c
-            level = level if arrived else nearest
-            if nearest_unfilled <= level + tie:
-                break
-            for c in range(m):
-                if label[c] <= level + tie:
-                    p.queue[tail], p.settled[tail] = c, price[c] + label[c]
-                    price[c], label[c] = -np.inf, np.inf  # Never labelled again.
-                    tail += 1
-        column = p.queue[head]
-        r = p.first_row[column]
-        while r >= 0 and not arrived:
-            if p.seen_in[r] != search:
-                p.seen_in[r], p.via_column[r] = search, column
-                base, start = p.settled[head] - costs[r * m + column], np.uint64(r * m)
-                for k in range(width):
-                    reach, known = base + costs[start + k] - price[k], label[k]
-                    via_row[k] = r if reach < known else via_row[k]
-                    label[k] = reach if reach < known else known
-                    arrived |= (reach <= level + tie) & (demand[k] > 0)
-            r = p.next_row[r * m + column]
-        head += 1
-    for place in range(tail):
-        price[p.queue[place]] = p.settled[place] - level
+    costs, price, label, order = p.costs, p.price, p.label, p.order
+    level, best, end = -np.inf, np.inf, 0
+    unsettled = unvisited = m
+    queued = relaxed = 0
+    r, column = source, -1
+    while best > level + tie:
+        if r >= 0:
+            # Most searches end here, at a row that can switch to an unfilled column.
+            if column < 0 or p.seen_in[r] != search:
+                base = 0.0
+                if column >= 0:
+                    base = label[column] + price[column] - costs[r * m + column]
+                p.seen_in[r], p.via_column[r], p.row_label[r] = search, column, base
+                p.queue[queued] = r
+                queued += 1
+                if base + p.floor[r] < best:
+                    _update_favourite(p, m, unfilled, r, tie)
+                    if base + p.floor[r] < best:
+                        best, end = base + p.floor[r], p.favourite[r]
+                        p.via_row[end] = r
+            r = p.next_row[r * m + column] if column >= 0 else -1
+        elif unvisited > unsettled:
+            unvisited -= 1
+            column = np.int64(order[unvisited])
+            r = p.first_row[column]
+        elif relaxed < queued:
+            row = p.queue[relaxed]
+            base, start = p.row_label[row], np.uint64(row * m)
+            for place in range(unsettled - 1, unfilled - 1, -1):
+                c = order[np.uint64(place)]
+                reach = base + costs[start + c] - price[c]
+                if relaxed == 0 or reach < label[c]:
+                    label[c], p.via_row[c] = reach, row
+                    if reach <= level + tie:
+                        unsettled -= 1
+                        order[place], order[unsettled] = order[unsettled], c
+            relaxed += 1
+        else:
+            level = best
+            for k in range(np.uint64(unfilled), np.uint64(unsettled)):
+                level = label[order[k]] if label[order[k]] < level else level
+            if best > level + tie:
+                for place in range(unsettled - 1, unfilled - 1, -1):
+                    c = order[np.uint64(place)]
+                    if label[c] <= level + tie:
+                        unsettled -= 1
+                        order[place], order[unsettled] = order[unsettled], c
+    for place in range(unsettled, m):
+        price[order[place]] += label[order[place]] - level
     return end
+
+
+@_inner
+def _update_favourite(p: Problem, m: int, unfilled: int, r: int, tie: float) -> None:
+    """Unfilled columns keep their price and only get fewer, so floors only rise."""
+    if p.favourite[r] >= 0 and p.demand[p.favourite[r]] > 0:
+        return
+    start, least, enough = np.uint64(r * m), np.inf, p.floor[r] + tie
+    for k in range(np.uint64(unfilled)):
+        c = p.order[k]
+        if p.costs[start + c] - p.price[c] < least:
+            least, p.favourite[r] = p.costs[start + c] - p.price[c], c
+            if least <= enough:
+                break
+    p.floor[r] = least
 
 
 @_inner

@@ -1,9 +1,12 @@
 """A graph without its self-loops and padding, as the arrays that kernels read."""
 
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
+import scipy.sparse
 from jaxtyping import ArrayLike, Float, Int, UInt32
 
 from graphflow.graph import Graph
@@ -59,19 +62,25 @@ class Skeleton(NamedTuple):
             is_link,
         )
 
-    def between(self, first: int, stop: int) -> "Skeleton":
-        """The nodes from `first` up to `stop`, which have no edge to any other."""
-        links = slice(*np.searchsorted(self.ends[0], [first, stop]))
-        begin, end = self.offsets[[first, stop]]
-        return Skeleton(
-            self.offsets[first : stop + 1] - begin,
-            self.neighbours[begin:end] - np.uint32(first),
-            self.degrees[first:stop],
-            self.ends[:, links] - first,
-            self.arcs[:, links] - int(begin),
-            self.weights[links],
-            np.ones(links.stop - links.start, bool),
-        )
+    def split(self, sizes: list[int]) -> Iterator[tuple[int, "Skeleton"]]:
+        """The first node and the skeleton of each graph of a batch."""
+        for first, stop in itertools.pairwise(itertools.accumulate([0, *sizes])):
+            links = slice(*np.searchsorted(self.ends[0], [first, stop]))
+            begin, end = self.offsets[[first, stop]]
+            part = Skeleton(
+                self.offsets[first : stop + 1] - begin,
+                self.neighbours[begin:end] - np.uint32(first),
+                self.degrees[first:stop],
+                self.ends[:, links] - first,
+                self.arcs[:, links] - int(begin),
+                self.weights[links],
+                np.ones(links.stop - links.start, bool),
+            )
+            yield first, part
+
+    def to_scipy(self) -> scipy.sparse.csr_array:
+        entries = np.ones(len(self.neighbours), bool), self.neighbours, self.offsets
+        return scipy.sparse.csr_array(entries, (len(self.degrees),) * 2)
 
     def require_unweighted(self, what: str) -> None:
         for k in np.flatnonzero(self.weights != 1)[:1]:

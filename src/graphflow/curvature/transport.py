@@ -9,7 +9,7 @@ from graphflow.curvature.skeleton import PerEdge, PerLink, Skeleton
 from graphflow.curvature.threads import in_chunks
 from graphflow.graph import Graph
 
-# Of neighbours, at the edges that are being solved at once. A pair takes 13 to 20 bytes.
+# Of neighbours, over the edges being solved at once. A pair takes 13 to 20 bytes.
 MAX_PAIRS = 2**27
 
 
@@ -84,7 +84,8 @@ def link_curvatures(
     # The solver is quickest with many small supplies and few large demands.
     first, second = skeleton.degrees[skeleton.ends]
     ends = np.where(first >= second, skeleton.ends, skeleton.ends[::-1]).T
-    weights = skeleton.weights / skeleton.weights.max()
+    # Scaled so that products stay in range; by a power of two, which rounds nothing.
+    weights = np.ldexp(skeleton.weights, -np.frexp(skeleton.weights.max())[1])
     walk = *skeleton[:2], skeleton.per_arc(weights), skeleton.sum_at_nodes(weights)
 
     def solve(ends: Int[np.ndarray, "links 2"], table: Table) -> PerLink:

@@ -1,6 +1,5 @@
 """Stochastic discrete Ricci flow: new edges where curvature is least."""
 
-import itertools
 import math
 
 import numpy as np
@@ -47,20 +46,19 @@ def sdrf(
         )
     skeleton = Skeleton.of(graph, "sdrf")
     skeleton.require_unweighted("sdrf")
-    starts = np.cumsum([0, *graph.sizes])
-    parts = [skeleton.between(*bounds) for bounds in itertools.pairwise(starts)]
-    capacities = [_most_edges(part, int(steps)) for part in parts]
+    parts = list(skeleton.split(graph.sizes))
+    capacities = [_most_edges(part, int(steps)) for _, part in parts]
     require_room(f"sdrf with {steps:,} steps", 2 * sum(capacities), max_arcs)
 
     old = graph.to_arcs()
     is_loop = old.senders == old.receivers
     edges = [np.tile(old.senders[is_loop], (2, 1))]
-    for start, part, capacity in zip(starts, parts, capacities, strict=False):
+    for (first, part), capacity in zip(parts, capacities, strict=True):
         tracker, rng = Tracker(part, capacity), np.random.default_rng(int(seed))
         for _ in range(steps):
             if not step(tracker, tau, remove_above, rng):
                 break
-        edges.append(start + tracker.edges)
+        edges.append(first + tracker.edges)
     senders, receivers = np.concatenate(edges, axis=1)
     new = arcs.from_edges(senders, receivers, graph.num_nodes, None, False, "merge")
     weights = np.ones(len(new.senders))
