@@ -58,11 +58,11 @@ def count_cycles(skeleton: Skeleton) -> Cycles:
 
     def count(first: int, stop: int) -> None:
         bits = np.zeros(len(degrees), np.uint64)
-        closing = np.empty(len(degrees), np.uint64)
+        allowed = np.empty(len(neighbours), np.uint64)
         squares = np.empty(len(neighbours), np.uint32)
-        _count(offsets, neighbours, first, stop, bits, closing, squares, counts)
+        _count(offsets, neighbours, first, stop, bits, allowed, squares, counts)
 
-    in_chunks(count, 3.0 * degrees * degrees)
+    in_chunks(count, 3.0 * degrees**2)
     (triangles, corners, overlap), arcs = counts, skeleton.arcs
     return Cycles(
         triangles.take(arcs[0]),
@@ -76,6 +76,12 @@ def _count_bits(_: Any, word: Any) -> Any:
     return types.int64(word), lambda _, builder, __, words: builder.ctpop(words[0])
 
 
+@extending.register_jitable(_nrt=False)
+def _below(place: int) -> np.uint64:
+    """The word whose bits are set up to, but not at, `place`."""
+    return ~np.uint64(0) >> np.uint64(max(64 - place, 0)) if place > 0 else np.uint64(0)
+
+
 @kernel
 def _count(
     offsets: Offsets,
@@ -83,39 +89,47 @@ def _count(
     first: int,
     stop: int,
     bits: UInt64[np.ndarray, " nodes"],
-    closing: UInt64[np.ndarray, " nodes"],
+    allowed: UInt64[np.ndarray, " arcs"],
     squares: UInt32[np.ndarray, " arcs"],
     counts: UInt32[np.ndarray, "3 arcs"],
 ) -> None:
     """For each arc i -> j: its triangles, and its corners and overlap on j's side.
 
-    The squares i-j-w-k are counted for 64 neighbours k at a time, with a bit for each.
+    The squares i-j-w-k are counted for 64 arcs i -> k at a time: `bits[w]` marks those
+    whose k is next to w. They are the arcs of several nodes, or some of one hub's.
     """
-    for i in range(first, stop):
-        begin, end = np.int64(offsets[i]), np.int64(offsets[i + 1])
-        if end - begin < 2:
+    one, following = np.uint64(1), first
+    while following < stop:
+        leader, following = following, following + 1
+        begin = np.int64(offsets[leader])
+        if offsets[following] - begin < 2:
             continue
+        while following < stop and offsets[following + 1] - begin <= 64:
+            following += 1
+        end = np.int64(offsets[following])
         for block in range(begin, end, 64):
-            block_end = min(block + 64, end)
-            for arc in range(block, block_end):
-                k, bit = neighbours[arc], np.uint64(1) << np.uint64(arc - block)
-                closing[k] = bit
-                for onward in range(offsets[k], offsets[k + 1]):
+            block_end, marked = min(block + 64, end), 0
+            for arc in range(np.uint64(block), np.uint64(block_end)):
+                k, bit = neighbours[arc], one << (arc - np.uint64(block))
+                marked += np.int64(offsets[k + one] - offsets[k])
+                for onward in range(offsets[k], offsets[k + one]):
                     bits[neighbours[onward]] |= bit
 
             # A square has a diagonal if w is next to i, or k next to j.
-            bits[i] = 0
-            for arc in range(begin, end):
-                j = neighbours[arc]
-                own = closing[j] if block <= arc < block_end else np.uint64(0)
-                counts[0, arc] += _count_bits(bits[j])
-                closing[j], bits[j] = ~(bits[j] | own), 0
+            for i in range(leader, following):
+                own = _below(offsets[i + 1] - block) ^ _below(offsets[i] - block)
+                bits[i] &= ~own
+                for arc in range(offsets[i], offsets[i + 1]):
+                    j, place = neighbours[arc], np.int64(arc) - block
+                    itself = _below(place + 1) ^ _below(place)
+                    counts[0, arc] += _count_bits(bits[j] & own)
+                    allowed[arc] = own & ~bits[j] & ~itself
+                    bits[j] &= ~own
 
-            for arc in range(begin, end):
-                j, corners, overlap = neighbours[arc], 0, 0
-                allowed = closing[j]
-                for onward in range(offsets[j], offsets[j + 1]):
-                    through_w = _count_bits(bits[neighbours[onward]] & allowed)
+            for arc in range(np.uint64(begin), np.uint64(end)):
+                j, mask, corners, overlap = neighbours[arc], allowed[arc], 0, 0
+                for onward in range(offsets[j], offsets[j + one]):
+                    through_w = _count_bits(bits[neighbours[onward]] & mask)
                     if block > begin:
                         through_w += squares[onward]
                     if block_end < end:
@@ -125,7 +139,11 @@ def _count(
                         overlap = max(overlap, through_w)
                 counts[1, arc], counts[2, arc] = corners, overlap
 
-            for arc in range(block, block_end):
+            if 6 * marked > len(bits):  # Clearing all is then the quicker way.
+                for w in range(len(bits)):
+                    bits[w] = 0
+                continue
+            for arc in range(np.uint64(block), np.uint64(block_end)):
                 k = neighbours[arc]
-                for onward in range(offsets[k], offsets[k + 1]):
+                for onward in range(offsets[k], offsets[k + one]):
                     bits[neighbours[onward]] = 0

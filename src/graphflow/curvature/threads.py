@@ -5,8 +5,10 @@ threads enter it at once.
 """
 
 import collections
+import functools
 import itertools
 import math
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,7 +24,7 @@ kernel = numba.njit(
 )
 
 # In nanoseconds. An interrupt waits for the chunks that are running.
-_WORK_PER_THREAD = 1.5e5
+_WORK_PER_THREAD = 1e5
 _WORK_PER_CHUNK = 2e7
 
 
@@ -31,15 +33,12 @@ def in_chunks(
     work: Real[np.ndarray, " items"],
     max_threads: float = np.inf,
 ) -> None:
-    """Cover all items with calls `task(first, stop)`. `work` is in rough nanoseconds.
-
-    The threads end with the call, so none is left for a later fork to lose.
-    """
+    """Call `task(first, stop)` to cover all items. `work` is in rough nanoseconds."""
     total = work.sum()
     if total < 2 * _WORK_PER_THREAD:
         return task(0, len(work))
     threads = int(min(cores(), max_threads, total / _WORK_PER_THREAD))
-    count = threads * (1 + int(math.sqrt(total / _WORK_PER_THREAD / 4)))
+    count = threads * math.isqrt(int(total / _WORK_PER_THREAD))
     count = max(count, int(total / _WORK_PER_CHUNK))
     firsts = work.cumsum().searchsorted(np.arange(count) * (total / count)).tolist()
     chunks = iter(list(itertools.pairwise(sorted({*firsts, len(work)}))))
@@ -51,8 +50,15 @@ def in_chunks(
         finally:  # After an error or an interrupt, leaves the others nothing to take.
             collections.deque(chunks, maxlen=0)
 
-    with ThreadPoolExecutor(threads) as pool:
-        helpers = [pool.submit(take_chunks) for _ in range(threads - 1)]
-        take_chunks()
+    helpers = [_pool(os.getpid()).submit(take_chunks) for _ in range(threads - 1)]
+    take_chunks()
+    # Only helpers that have started are awaited, so a busy pool cannot deadlock.
     for helper in helpers:
-        helper.result()
+        if not helper.cancel():
+            helper.result()
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(cores(), "graphflow")
