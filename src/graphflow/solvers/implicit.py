@@ -1,19 +1,21 @@
 """Implicit steps by Newton–Krylov iteration, which needs only products with J."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from diffrax import RESULTS
 from jax.flatten_util import ravel_pytree
-from jax.scipy.sparse.linalg import gmres
-from jaxtyping import Array
+from jax.scipy.sparse.linalg import bicgstab, gmres
+from jaxtyping import Array, Int
 
 from graphflow.fields.base import Scalar, State
 from graphflow.solvers.stepper import Stepper
 
-_NEWTON_STEPS, _RESTART, _MOST_RESTARTS = 30, 16, 100
+_NEWTON_STEPS, _BICGSTAB_STEPS, _RESTART, _MOST_RESTARTS = 30, 200, 16, 100
+# Plain substitution goes on while each round shrinks the residual to this share.
+_CONTRACTION = 0.25
 
 
 class ImplicitEuler(Stepper):
@@ -40,13 +42,66 @@ def solve_implicit(
     known, unravel = ravel_pytree(known)
     residual = lambda y: y - known - h * ravel_pytree(rate(unravel(y)))[0]
     start = jax.lax.stop_gradient(ravel_pytree(guess)[0])
-    y, last_change = jax.lax.custom_root(
-        residual, start, _newton, _tangent, has_aux=True
-    )
-    converged = jax.lax.stop_gradient(last_change) <= _tolerance(y)
+    y, failed = jax.lax.custom_root(residual, start, _root, _tangent, has_aux=True)
     return unravel(y), RESULTS.where(
-        converged, RESULTS.successful, RESULTS.nonlinear_max_steps_reached
+        jax.lax.stop_gradient(failed) == 0,
+        RESULTS.successful,
+        RESULTS.nonlinear_max_steps_reached,
     )
+
+
+class _Iterate(NamedTuple):
+    y: Array
+    residual: Array
+    size: Scalar
+    """Of the residual."""
+
+
+def _root(residual: Callable, guess: Array) -> tuple[Array, Scalar]:
+    """Substitution, which is enough for a short step, then Newton's method.
+
+    Also gives 1 if no root was found.
+    """
+    tolerance, eps = _tolerance(guess), jnp.finfo(guess.dtype).eps
+    # Norms are taken in this unit, so that squares neither overflow nor vanish.
+    unit = _largest(guess, residual(guess))
+    norm = lambda x: jnp.linalg.norm(x / unit)
+
+    def at(y: Array) -> _Iterate:
+        return _Iterate(y, value := residual(y), norm(value))
+
+    first, size = at(guess), norm(guess)
+    goal = lambda size: jnp.maximum(
+        eps * size, tolerance / 10 * jnp.minimum(first.size, size)
+    )
+
+    def substitute(carry: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
+        old = carry[0]
+        new = at(old.y - old.residual)
+        contracts = new.size < _CONTRACTION * old.size
+        return jax.lax.cond(contracts, lambda: new, lambda: old), contracts
+
+    near, _ = jax.lax.while_loop(
+        lambda carry: carry[1] & (carry[0].size > goal(size)), substitute, (first, True)
+    )
+
+    def correct(carry: tuple[_Iterate, Array, Int[Array, ""]]) -> tuple:
+        old, _, count = carry
+        matvec = jax.linearize(residual, old.y)[1]
+        share = jnp.clip(goal(size) / old.size / 2, tolerance / 100, 0.1)
+        correction = _krylov(matvec, old.residual, share)
+        new = at(old.y - correction)
+        # In a stiff step, rounding alone can keep the residual above the goal.
+        reached = norm(new.y)
+        done = (new.size <= goal(reached)) | (norm(correction) <= tolerance * reached)
+        return new, done, count + 1
+
+    found, done, _ = jax.lax.while_loop(
+        lambda c: ~c[1] & (c[2] < _NEWTON_STEPS) & jnp.isfinite(c[0].size),
+        correct,
+        (near, near.size <= goal(size), 0),
+    )
+    return found.y, 1 - done.astype(guess.dtype)
 
 
 def _tolerance(x: Array) -> float:
@@ -54,39 +109,31 @@ def _tolerance(x: Array) -> float:
     return float(jnp.finfo(x.dtype).eps) ** 0.57
 
 
-def _krylov(matvec: Callable, b: Array) -> Array:
-    """GMRES; NaN, rather than a wrong answer, if it fails to converge."""
-    # GMRES has absolute thresholds inside, so it gets a right-hand side of size one.
-    scale = jnp.maximum(abs(b).max(), jnp.finfo(b.dtype).tiny)
-    b, tolerance = b / scale, _tolerance(b)
-    x, _ = gmres(
-        matvec,
-        b,
-        tol=tolerance / 10,
-        restart=_RESTART,
-        maxiter=_MOST_RESTARTS,
-        solve_method="incremental",
+def _largest(*arrays: Array) -> Scalar:
+    tiny = jnp.finfo(arrays[0].dtype).tiny
+    return jnp.stack([abs(x).max(initial=tiny) for x in arrays]).max()
+
+
+def _krylov(matvec: Callable, b: Array, share: Scalar | None = None) -> Array:
+    """x with a residual of that `share` of b; NaN, rather than a wrong answer."""
+    # The methods have absolute thresholds, so they get a right-hand side of size one.
+    scale = _largest(b)
+    b, tol = b / scale, _tolerance(b) / 10 if share is None else share
+    misses = lambda x, allowed: (
+        ~(jnp.linalg.norm(matvec(x) - b) <= allowed * jnp.linalg.norm(b))
     )
-    solved = jnp.linalg.norm(matvec(x) - b) <= tolerance**0.5 * jnp.linalg.norm(b)
-    return jnp.where(solved, scale * x, jnp.nan)
+
+    def safely() -> Array:
+        options: Any = {"restart": _RESTART, "solve_method": "incremental"}
+        x, _ = gmres(matvec, b, tol=tol, maxiter=_MOST_RESTARTS, **options)
+        allowed = jnp.maximum(_tolerance(b) ** 0.5, 2 * tol)
+        return jnp.where(misses(x, allowed), jnp.nan, x)
+
+    # BiCGStab is ten times quicker than GMRES, but can break down.
+    x, _ = bicgstab(matvec, b, tol=tol, maxiter=_BICGSTAB_STEPS)
+    allowed = jnp.maximum(_tolerance(b), 2 * tol)
+    return scale * jax.lax.cond(misses(x, allowed), safely, lambda: x)
 
 
 def _tangent(matvec: Callable, b: Array) -> Array:
     return jax.lax.custom_linear_solve(matvec, b, _krylov, transpose_solve=_krylov)
-
-
-def _newton(residual: Callable, y: Array) -> tuple[Array, Scalar]:
-    """A root, and the relative size of the last correction."""
-
-    def unfinished(carry: tuple) -> Array:
-        y, change, count = carry
-        return (change > _tolerance(y)) & (count < _NEWTON_STEPS)
-
-    def correct(carry: tuple) -> tuple:
-        y, _, count = carry
-        value, matvec = jax.linearize(residual, y)
-        correction = _krylov(matvec, value)
-        size = jnp.maximum(abs(y).max(), jnp.finfo(y.dtype).tiny)
-        return y - correction, abs(correction).max() / size, count + 1
-
-    return jax.lax.while_loop(unfinished, correct, (y, jnp.ones((), y.dtype), 0))[:2]

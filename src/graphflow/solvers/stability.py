@@ -1,6 +1,7 @@
 """The largest step at which a solver does not blow up."""
 
 import contextlib
+import functools
 import warnings
 from typing import Any
 
@@ -11,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Complex, Float
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
 from graphflow.fields.base import Field, State
 from graphflow.graph import Graph
@@ -75,7 +75,12 @@ def warn_if_unstable(
 
 def stable_interval(solver: diffrax.AbstractSolver) -> float:
     """The largest `h·|λ|` for a decaying real mode; infinite if not known."""
-    return float(_stable_length(solver, -1)) if _is_known(solver) else np.inf
+    return _stable_interval(solver) if _is_known(solver) else np.inf
+
+
+@functools.cache
+def _stable_interval(solver: diffrax.AbstractSolver) -> float:
+    return float(_stable_length(solver, -1))
 
 
 @eqx.filter_jit
@@ -97,6 +102,8 @@ def _times_jacobian(field: Field, graph: Graph, x: State, v: Array) -> Array:
 def _outer_eigenvalues(
     field: Field, graph: Graph, x: State
 ) -> Complex[np.ndarray, " modes"]:
+    from scipy.sparse.linalg import ArpackError, LinearOperator, eigs  # Slow to import.
+
     size = sum(leaf.size for leaf in jax.tree.leaves(x))
     times = lambda v: np.asarray(_times_jacobian(field, graph, x, v), np.float64)
     if size <= _DENSE_STATE:
