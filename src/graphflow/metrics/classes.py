@@ -35,6 +35,11 @@ class Classes:
     num_classes: int = dataclasses.field(metadata={"static": True})
     graphs: tuple[int, ...] = dataclasses.field(metadata={"static": True})
 
+    def __post_init__(self) -> None:
+        # XLA would count closed-over labels at compile time, in its slow interpreter.
+        if _traced(self.labels):
+            vars(self)["labels"] = jax.lax.optimization_barrier(self.labels)
+
     @classmethod
     def of(
         cls,
@@ -52,8 +57,6 @@ class Classes:
             keep = checked_mask(mask, len(values), name)
             values = _without_junk(values, keep, graph)
         checked, num_classes = checked_labels(values, num_classes, name)
-        # XLA would count closed-over labels at compile time, in its slow interpreter.
-        checked = jax.lax.optimization_barrier(checked)
         graph_index = None if graph is None else graph.graph_index
         graphs = (graph.batch_size,) if graph is not None and graph.batch_size else ()
         return cls(checked, keep, graph_index, num_classes, graphs)
@@ -84,6 +87,14 @@ class Classes:
     def sum_per_class(self, x: Shaped[Array, "nodes ..."]) -> Shaped[Array, "..."]:
         return self._table(0, x).at[self._cell].add(x, mode="drop")
 
+    def count_per_class(
+        self, values: Int[Array, " nodes"], bound: int
+    ) -> Int[Array, "*graphs classes bound"]:
+        """How often each value below `bound` occurs. Negative ones are left out."""
+        table = jnp.zeros((*self.graphs, self.num_classes, bound), jnp.int32)
+        cell = *self._cell, jnp.where(values < 0, bound, values)
+        return table.at[cell].add(1, mode="drop")
+
     def sum_per_graph(self, x: Shaped[Array, "nodes ..."]) -> Shaped[Array, "..."]:
         if self.graphs:
             return self.sum_per_class(x).sum(1)
@@ -96,7 +107,13 @@ class Classes:
 
     def of_class(self, table: Float[Array, "..."]) -> Float[Array, "nodes ..."]:
         """Each node's entry of a table over graphs and classes; 0 if uncounted."""
-        return table.at[self._cell].get(mode="fill", fill_value=0)
+        # Rows of zeros past the end: a gather that fills them in does not vectorise.
+        cell = self._cell
+        spare = [(0, axis < len(cell)) for axis in range(table.ndim)]
+        padded = jnp.pad(table, np.array(spare, int))
+        return padded.at[cell].get(
+            mode="promise_in_bounds", wrap_negative_indices=False
+        )
 
     def of_graph(self, table: Shaped[Array, "..."]) -> Shaped[Array, "..."]:
         """Each node's entry of a table over graphs, or the one entry they all share."""

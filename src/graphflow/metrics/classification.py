@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from graphflow.metrics.numerics import top_column
+
 
 @jax.jit
 def accuracy(
@@ -17,7 +19,8 @@ def accuracy(
     0.5
     """
     logits, labels, counted = _checked(logits, labels, mask, ndim=2)
-    right = jnp.where(jnp.isnan(logits).any(1), jnp.nan, logits.argmax(1) == labels)
+    chosen = top_column(logits)
+    right = jnp.where(chosen < 0, jnp.nan, chosen == labels)
     return right.astype(logits.dtype).mean(where=counted)
 
 

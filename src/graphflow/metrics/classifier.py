@@ -10,7 +10,14 @@ from graphflow.graph import Graph
 from graphflow.metrics.classes import Classes, labelled_features
 from graphflow.metrics.inputs import Features, Mask, checked_matrix, require_rows
 from graphflow.metrics.labels import Labels
-from graphflow.metrics.numerics import frobenius, matmul, ratio, root, scale_of
+from graphflow.metrics.numerics import (
+    frobenius,
+    matmul,
+    ratio,
+    root,
+    scale_of,
+    top_column,
+)
 
 Weights = Real[ArrayLike, "channels classes"] | Sequence[Sequence[float]]
 
@@ -100,12 +107,11 @@ def _nc4(h: Array, classes: Classes, w: Array, bias: Array | None) -> Array:
     scores = matmul(h, w) + (0 if bias is None else bias)
 
     present = classes.of_graph(classes.present)
-    both = jnp.where(present, jnp.stack([scores, nearness]), -jnp.inf)
-    chosen, nearest = both.argmax(-1)
-    differs = (chosen != nearest).astype(h.dtype)
-    share = classes.mean_per_graph(
-        jnp.where(jnp.isnan(both).any((0, 2)), jnp.nan, differs)
+    chosen, nearest = (
+        top_column(jnp.where(present, x, -jnp.inf)) for x in (scores, nearness)
     )
+    differs = jnp.where((chosen < 0) | (nearest < 0), jnp.nan, chosen != nearest)
+    share = classes.mean_per_graph(differs.astype(h.dtype))
     # With Σ_B = 0 no mean is the nearest.
     return jnp.where(means.any((-2, -1)), share, jnp.nan)
 

@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 
 from graphflow import ops
 from graphflow.graph import Graph
+from graphflow.ops.messages import detached
 
 Features = Real[ArrayLike, "nodes ..."] | Sequence[Any]
 Nodes = Int[ArrayLike, "..."] | Sequence[int]
@@ -19,12 +20,7 @@ Mask = Bool[ArrayLike, " nodes"] | Sequence[bool]
 
 def as_array(x: Any) -> Any:
     """A JAX array as it is, anything else as a NumPy array."""
-    if isinstance(x, jax.Array):
-        return x
-    if hasattr(x, "detach"):
-        # NumPy takes no torch tensor that records gradients, or that is bfloat16.
-        x = x.detach().float() if str(x.dtype) == "torch.bfloat16" else x.detach()
-    return np.asarray(x)
+    return x if isinstance(x, jax.Array) else np.asarray(detached(x))
 
 
 def checked_matrix(x: Any, name: str) -> Float[Array, "rows columns"]:

@@ -36,14 +36,18 @@ def checked_labels(
     if isinstance(values, jax.core.Tracer):
         return values.astype(jnp.int32), int(num_classes or ROOM_FOR_TRACED_LABELS)
 
-    count = int(num_classes or int(values.max(initial=0)) + 1)
-    for node in np.flatnonzero(out_of_range(values, count)):
+    least, most = int(values.min(initial=0)), int(values.max(initial=0))
+    count = int(num_classes or most + 1)
+    if least < UNLABELLED or most >= count:
+        node = out_of_range(values, count).argmax()
         raise ValueError(
             f"{name}[{node}] is {values[node]}, but must be a class from 0 to "
             f"{count - 1}, or {UNLABELLED} for an unlabelled node."
         )
+    if isinstance(labels, jax.Array) and labels.dtype == np.int32:
+        return labels, count
     with jax.ensure_compile_time_eval():
-        return jnp.asarray(values.astype(np.int32)), count
+        return jax.device_put(values.astype(np.int32)), count
 
 
 def out_of_range(

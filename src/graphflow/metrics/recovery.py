@@ -10,8 +10,8 @@ from jaxtyping import Array, ArrayLike, Float, Int, Real
 from graphflow.graph import Graph
 from graphflow.metrics.classes import Classes
 from graphflow.metrics.inputs import Mask, as_array, checked_matrix, require_rows
-from graphflow.metrics.labels import UNLABELLED, Labels
-from graphflow.metrics.numerics import ratio
+from graphflow.metrics.labels import Labels
+from graphflow.metrics.numerics import ratio, top_column
 
 Predictions = Labels | Real[ArrayLike, "nodes columns"] | Sequence[Sequence[float]]
 
@@ -83,13 +83,10 @@ def _matched(
         chosen, columns = predicted.labels, predicted.num_classes
         dtype = jnp.result_type(float)
     else:
-        chosen = jnp.where(
-            jnp.isnan(predicted).any(-1), UNLABELLED, predicted.argmax(-1)
-        )
+        chosen = top_column(predicted)
         columns, dtype = predicted.shape[1], predicted.dtype
     columns = max(columns, classes.num_classes)
-    votes = jax.nn.one_hot(chosen, columns, dtype=jnp.int32)
-    confusion = classes.sum_per_class(jnp.where(classes.strays[:, None], 0, votes))
+    confusion = classes.count_per_class(jnp.where(classes.strays, -1, chosen), columns)
 
     match = jnp.vectorize(best_columns, signature="(m,n)->(m)")(confusion)
     correct = jnp.take_along_axis(confusion, match[..., None], -1).sum((-2, -1))

@@ -2,17 +2,30 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from graphflow.graph import Graph
 from graphflow.ops import primitives
 
 
+def detached(x: Any) -> Any:
+    """NumPy takes no torch tensor that records gradients, or that is bfloat16."""
+    if not hasattr(x, "detach"):
+        return x
+    is_bfloat16 = str(getattr(x, "dtype", "")) == "torch.bfloat16"
+    return x.detach().float() if is_bfloat16 else x.detach()
+
+
 def as_float(x: ArrayLike) -> Float[Array, "..."]:
     """`x` as a JAX array. Floats keep their precision, and integers become floats."""
-    x = jnp.asarray(x)
+    if isinstance(x, jax.Array) and x.dtype == np.float32 and not x.weak_type:
+        return x  # The general case takes as long as a small metric.
+    x = jnp.asarray(detached(x))
     return x.astype(x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else float)
 
 
