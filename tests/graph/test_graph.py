@@ -185,3 +185,15 @@ assert {k: jax.config.values[k] for k in before} == before
 assert not {"torch", "numba", "flax", "matplotlib", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_graph_large_enough_for_threads_matches_scipy(directed):
+    senders, receivers = np.random.default_rng(0).integers(3000, size=(2, 1_200_000))
+    a = scipy.sparse.csr_array((np.ones(len(senders)), (senders, receivers)))
+    expected = (a if directed else a + a.T) > 0
+    graph = gf.Graph.from_edges(senders, receivers, directed=directed)
+    np.testing.assert_array_equal(graph.pattern.column_offsets, expected.indptr)
+    np.testing.assert_array_equal(graph.pattern.rows_by_column, expected.indices)
+    by_column = np.asarray(graph.receivers)[np.asarray(graph.pattern.entries_by_column)]
+    np.testing.assert_array_equal(by_column, expected.indices)

@@ -5,13 +5,12 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from graphflow.checks import require_choice
-from graphflow.graph.pattern import counting_order
+from graphflow.graph import sorting
 
 MAX_SIZE = 2**31 - 1  # of nodes and of arcs: indices are 32-bit
-_KEY = np.dtype("<i8")
 
 Indices = Int[np.ndarray, " arcs"]
 Weights = Float[np.ndarray | Array, " arcs"]
@@ -45,9 +44,9 @@ def from_edges(
     if not directed:
         low, high = np.minimum(senders, receivers), np.maximum(senders, receivers)
         senders, receivers = high, low
-    keys = _keys(senders, receivers)
-    order = _arc_order(keys, num_nodes)
-    starts = _starts_run(keys[order])
+    keys = sorting.pack(senders, receivers)
+    order = sorting.key_order(keys)
+    starts = sorting.starts_run(keys[order])
     first = order[starts]
     if len(first) < len(order):
         edge_of_row = np.empty_like(order)
@@ -60,7 +59,7 @@ def from_edges(
     arcs = Arcs(senders[first], receivers[first], weights, num_nodes, directed)
     if directed:
         return arcs
-    mirrored = counting_order(arcs.senders, num_nodes)
+    mirrored, _ = sorting.stable_order(arcs.senders)
     mirrored = mirrored[(arcs.senders != arcs.receivers)[mirrored]]
     return extend(
         arcs, arcs.receivers[mirrored], arcs.senders[mirrored], weights[mirrored]
@@ -74,7 +73,7 @@ def from_matrix_entries(
     arcs = from_edges(senders, receivers, num_nodes, weights, True, "sum")
     if directed:
         return arcs
-    reverse = counting_order(arcs.senders, num_nodes)
+    reverse, _ = sorting.stable_order(arcs.senders)
     if (
         np.array_equal(arcs.senders[reverse], arcs.receivers)
         and np.array_equal(arcs.receivers[reverse], arcs.senders)
@@ -93,7 +92,7 @@ def extend(arcs: Arcs, senders: Indices, receivers: Indices, weights: Weights) -
     receivers = np.concatenate([arcs.receivers, receivers], dtype=np.int32)
     weights = arcs.weights.__array_namespace__().concat([arcs.weights, weights])
     # A merge sort, which takes linear time if the new arcs are in order too.
-    order = np.argsort(_keys(senders, receivers), kind="stable")
+    order = np.argsort(sorting.pack(senders, receivers), kind="stable")
     return arcs._replace(
         senders=senders[order], receivers=receivers[order], weights=weights[order]
     )
@@ -161,46 +160,18 @@ def _checked_endpoints(
 def _unweighted(
     senders: Indices, receivers: Indices, num_nodes: int, directed: bool
 ) -> Arcs:
-    """With no weights to carry along, a plain sort does: it is five times faster."""
-    keys = np.empty((1 if directed else 2, len(senders)), _KEY)
-    _keys(senders, receivers, out=keys[0])
+    """With no weights to carry along, one plain sort does."""
+    keys = np.empty((1 if directed else 2, len(senders)), sorting.KEY)
+    sorting.pack(senders, receivers, out=keys[0])
     if not directed:
-        _keys(receivers, senders, out=keys[1])
+        sorting.pack(receivers, senders, out=keys[1])
     keys = keys.ravel()
-    keys.sort()
-    starts = _starts_run(keys)
-    senders, receivers = _ends(keys if starts.all() else keys[starts])
+    sorting.sort(keys)
+    starts = sorting.starts_run(keys)
+    senders, receivers = sorting.unpack(keys if starts.all() else keys[starts])
     require_size(len(senders), "arcs")
     ones = np.ones(len(senders), jax.dtypes.canonicalize_dtype(np.float64))
     return Arcs(senders, receivers, ones, num_nodes, directed)
-
-
-def _keys(senders: Indices, receivers: Indices, out: Indices | None = None) -> Indices:
-    """One number per arc that sorts by receiver, then sender."""
-    keys = np.empty(len(senders), _KEY) if out is None else out
-    low, high = _ends(keys)
-    low[:], high[:] = senders, receivers
-    return keys
-
-
-def _ends(keys: Indices) -> tuple[Indices, Indices]:
-    halves = keys.view("<i4")
-    return halves[::2], halves[1::2]
-
-
-def _arc_order(keys: Indices, num_nodes: int) -> Indices:
-    """The stable order of the keys."""
-    if (keys[1:] >= keys[:-1]).all():
-        return np.arange(len(keys))
-    senders, receivers = _ends(keys)
-    by_sender = counting_order(senders, num_nodes)
-    return by_sender[counting_order(receivers[by_sender], num_nodes)]
-
-
-def _starts_run(keys: Indices) -> Bool[np.ndarray, " arcs"]:
-    starts = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=starts[1:])
-    return starts
 
 
 def _sum_by(groups: Indices, weights: Weights, count: int) -> Weights:

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import scipy.sparse
 from jaxtyping import Array, Int
+
+from graphflow.graph.sorting import stable_order
 
 
 class Pattern(NamedTuple):
@@ -31,33 +32,23 @@ class Pattern(NamedTuple):
         symmetric: bool = False,
     ) -> "Pattern":
         """Index in-range entries that are already sorted by row."""
-        rows, columns = (np.array(ends, np.int32) for ends in (rows, columns))
-        offsets = np.searchsorted(rows, np.arange(shape[0] + 1, dtype=np.int32))
-        offsets, entries = (
-            offsets.astype(np.int32),
-            np.arange(len(rows), dtype=np.int32),
-        )
-        csc = scipy.sparse.csr_array((entries, columns, offsets), shape).tocsc()
-        put = lambda *parts: jax.device_put([np.asarray(p, np.int32) for p in parts])
+        rows, columns = np.array(rows, np.int32), np.array(columns, np.int32)
+        by_row = [_offsets(rows, shape[0]), rows, columns]
+        order, sorted_columns = stable_order(columns)
         # Concrete even inside jit, so that the structure stays readable there.
         with jax.ensure_compile_time_eval():
-            by_row = put(offsets, rows, columns)
-            by_column = by_row[::2] if symmetric else put(csc.indptr, csc.indices)
-            return cls(*by_row, *by_column, *put(csc.data))
+            by_row = jax.device_put(by_row)
+            by_column = by_row[::2]
+            if not symmetric:
+                by_column = [_offsets(sorted_columns, shape[1]), rows[order]]
+            return cls(*by_row, *jax.device_put([*by_column, order.copy()]))
 
     @property
     def matrix_shape(self) -> tuple[int, int]:
         return self.row_offsets.shape[-1] - 1, self.column_offsets.shape[-1] - 1
 
 
-def counting_order(
-    values: Int[np.ndarray, " entries"], bound: int
-) -> Int[np.ndarray, " entries"]:
-    """The stable order of values below `bound`, in linear time.
-
-    >>> counting_order(np.array([2, 0, 2, 1]), 3).tolist()
-    [1, 3, 0, 2]
-    """
-    positions = np.arange(len(values), dtype=np.int32)
-    row = positions, np.ascontiguousarray(values), np.array([0, len(values)], np.int32)
-    return scipy.sparse.csr_array(row, (1, bound)).tocsc().data
+def _offsets(
+    indices: Int[np.ndarray, " entries"], count: int
+) -> Int[np.ndarray, " count+1"]:
+    return indices.searchsorted(np.arange(count + 1, dtype=np.int32)).astype(np.int32)
