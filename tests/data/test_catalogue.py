@@ -54,6 +54,7 @@ def test_counts_types_and_disjoint_masks(name):
     assert graph.directed == name.endswith("-directed")
     assert (graph.to_scipy().data == 1).all()
     assert (data.features.dtype, data.labels.dtype) == (np.float32, np.int32)
+    assert " et al. 20" in data.citation
     for splits in data.splits.values():
         assert np.array(splits).dtype == bool
         assert (sum(splits) <= (data.labels >= 0)).all()

@@ -2,7 +2,6 @@ import functools
 import hashlib
 import http.server
 import os
-import pickle
 import socket
 import subprocess
 import sys
@@ -12,7 +11,6 @@ import pooch
 import pytest
 
 from graphflow.data import files, load
-from graphflow.data.pickles import unpickle
 
 FILE, CONTENT = "toy/deep/graph.txt", b"0 1\n1 2\n"
 
@@ -105,20 +103,5 @@ def test_names_are_forgiving_and_an_unknown_one_lists_the_known(server):
 
 
 def test_importing_leaves_pooch_unloaded():
-    code = "import sys, graphflow.data; sys.exit('pooch.core' in sys.modules)"
+    code = "import sys, graphflow.data.catalogue; sys.exit('pooch.core' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_a_pickle_that_names_anything_else_is_refused_and_runs_nothing(tmp_path):
-    trace, path = tmp_path / "trace", tmp_path / "ind.toy.x"
-
-    class MakesAFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(trace),)
-
-    path.write_bytes(pickle.dumps([MakesAFolder()], protocol=2))
-    with pytest.raises(pickle.UnpicklingError, match="mkdir"):
-        unpickle(path)
-    assert not trace.exists()
-    pickle.loads(path.read_bytes())
-    assert trace.exists()

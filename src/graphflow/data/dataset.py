@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse.csgraph
-from jaxtyping import Bool, Float32, Int32
+from jaxtyping import ArrayLike, Bool, Float32, Int, Int32
 
 from graphflow.checks import require_whole
 from graphflow.graph import Graph
@@ -20,6 +20,29 @@ class Splits(NamedTuple):
     train: Bool[np.ndarray, "splits nodes"]
     validation: Bool[np.ndarray, "splits nodes"]
     test: Bool[np.ndarray, "splits nodes"]
+
+
+class Report(NamedTuple):
+    """What the rules of reading did to a source."""
+
+    format: str
+    directed: bool
+    listed: int
+    """Edges as the source lists them."""
+    repeated: int
+    """Those of them that repeat an earlier one: either way round, if undirected."""
+    duplicates: str
+    self_loops: int
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        direction = "directed" if self.directed else "undirected"
+        fate = "counted once" if self.duplicates == "merge" else "weights added up"
+        counts = (
+            f"Read as {self.format}, {direction}. Edges listed: {self.listed:,}; "
+            f"repeats ({fate}): {self.repeated:,}; self-loops (kept): {self.self_loops:,}."
+        )
+        return "\n".join([counts, *self.notes])
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +65,10 @@ class Dataset:
     """Published splits, by the name of their protocol."""
     name: str = ""
     citation: str = ""
+    feature_names: Sequence[str] = ()
+    class_names: Sequence[Hashable] = ()
+    """What each class is called in the source, if not by its number."""
+    report: Report | None = None
 
     def __post_init__(self) -> None:
         self.graph.check_nodes(self.labels, "labels")
@@ -75,6 +102,24 @@ class Dataset:
             digest.update(repr(array.shape).encode())
             digest.update(array.data)
         return digest.hexdigest()
+
+    def name_classes(self, labels: Int[ArrayLike, " rows"]) -> np.ndarray:
+        """The classes as the source calls them, and None for -1."""
+        names = self.class_names or range(self.num_classes)
+        return np.array([*names, None], object)[np.asarray(labels)]
+
+    def require_features(self) -> Float32[np.ndarray, "nodes channels"]:
+        """The features, if there are some and none is missing."""
+        if self.features is None:
+            raise ValueError(f"The dataset {self.name!r} has no features.")
+        for node, channel in np.argwhere(~np.isfinite(self.features))[:1]:
+            name = repr(self.feature_names[channel]) if self.feature_names else channel
+            raise ValueError(
+                f"Feature {name} of node {self.node_ids[node]!r} is "
+                f"{self.features[node, channel]}. To read missing features as numbers, "
+                "set `fill` to 'mean' or 'zero'."
+            )
+        return self.features
 
     def largest_component(self) -> "Dataset":
         """The largest weakly connected component, its nodes in the same order."""
@@ -142,6 +187,25 @@ def random_splits(
             validation[split, members[per_class:]] = True
         test[split, others] = True
     return Splits(train, validation, test)
+
+
+def stratified_splits(dataset: Dataset, count: int, seed: int = 0) -> Splits:
+    """Of each class, 60% for training and 20% each for validation and testing.
+
+    A class of one or two nodes is only trained on. Asking for more splits leaves the
+    first ones unchanged.
+    """
+    require_whole(1, count=count)
+    labels, rng = dataset.labels, seeded(seed)
+    sizes = np.bincount(labels + 1)[labels + 1]
+    held_out = np.round(sizes / 5)
+    parts = []
+    for _ in range(count):
+        order = np.lexsort((rng.random(len(labels)), labels))
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(labels)) - labels[order].searchsorted(labels[order])
+        parts.append(np.select([rank < held_out, rank < 2 * held_out], [2, 1], 0))
+    return Splits(*(np.equal(parts, part) & (labels >= 0) for part in range(3)))
 
 
 def seeded(seed: int) -> np.random.Generator:

@@ -1,0 +1,1 @@
+"""Files and objects to `Contents`, one module per family of formats."""

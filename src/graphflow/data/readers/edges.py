@@ -1,0 +1,187 @@
+"""Edge tables: which row is the header, and which columns are the ends and weights."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphflow.data.readers.contents import Contents, listing
+from graphflow.data.readers.limits import ReadError
+from graphflow.data.readers.names import node_ids, suspect_ids
+from graphflow.data.readers.numbers import has_title_over_numbers, is_number, numbers
+from graphflow.data.readers.table import Dialect, Table, key, read_table
+
+Weight = str | bool | None
+
+_ENDS = (
+    ("source", "target"),
+    ("from", "to"),
+    ("src", "dst"),
+    ("src", "dest"),
+    ("src", "tgt"),
+    ("source", "destination"),
+    ("origin", "destination"),
+    ("sender", "receiver"),
+    ("start", "end"),
+    ("head", "tail"),
+    ("citing", "cited"),
+)
+_WEIGHTS = "weight", "weights", "edgeweight", "w"
+_DIRECTED = r"(?i)[#%]\s*(directed|asym)\b"  # As SNAP and KONECT say it.
+_EARLIEST_TIMESTAMP = 5e8
+
+
+def read_edges(
+    path: Path,
+    dialect: Dialect,
+    header: bool | None,
+    columns: Sequence[str] | None,
+    weight: Weight,
+) -> Contents:
+    def is_header(row: Sequence[str]) -> bool:
+        asked_for = columns and {*map(key, columns)} <= {*map(key, row)}
+        has_words = not all(map(is_number, row))
+        return header is not False and bool(_ends(row) or (asked_for and has_words))
+
+    table = read_table(path, dialect, is_header)
+    if not table.named and len(table.names) > 1:
+        is_first_row = _starts_with_header(table) if header is None else header
+        table = table.with_header() if is_first_row else table
+    return from_table(table, columns, weight)
+
+
+def from_table(table: Table, columns: Sequence[str] | None, weight: Weight) -> Contents:
+    if not len(table):
+        raise ReadError(table.source, "It has a header, but no edges.")
+    ends = [*map(table.column_named, columns)] if columns else _end_columns(table)
+    table = _without_repeated_headers(table, ends)
+    (senders, receivers), ids = node_ids(table, ends)
+    contents = Contents(table.source, "edge table", as_list(ids), senders, receivers)
+    contents.place = lambda row, unit=table.unit, at=table.places: f"{unit} {at[row]}"
+    contents.directed = any(re.match(_DIRECTED, line) for line in table.comments)
+    used = [*ends]
+    for column in table.find(["type"]):  # As Gephi says it.
+        kinds = {key(kind) for kind in table.cells.column(column).unique().to_pylist()}
+        if kinds in ({"directed"}, {"undirected"}):
+            contents.directed, used = kinds == {"directed"}, [*used, column]
+    for column in _weight_column(table, ends, weight):
+        contents.weights, used = _weights(table, column, weight), [*used, column]
+        contents.notes.append(f"Weights are from column {table.names[column]!r}.")
+    contents.notes += describe(table, used) + suspect_ids(table.source, ids)
+    return contents
+
+
+def describe(table: Table, used: Sequence[int]) -> list[str]:
+    """What was passed over."""
+    name = table.source.name if isinstance(table.source, Path) else table.source
+    ignored = [table.names[k] for k in sorted({*range(len(table.names))} - {*used})]
+    notes = [f"Ignored columns of {name}: {listing(ignored)}."] * bool(ignored)
+    if table.titles:
+        notes.append(f"Title rows skipped in {name}: {table.titles}.")
+    return notes
+
+
+def as_list(ids: pd.Index) -> Sequence:
+    return range(len(ids)) if isinstance(ids, pd.RangeIndex) else ids.tolist()
+
+
+def _ends(names: Sequence[str]) -> list[int]:
+    """The columns that are named as the two ends, if any are."""
+    full = [key(name) for name in names]
+    bare = [re.sub("node|vertex|index|idx|ids?|name", "", name) for name in full]
+    for pair in _ENDS:
+        for keys in full, bare:
+            if set(pair) <= set(keys):
+                return [keys.index(name) for name in pair]
+    twice = [k for k, name in enumerate(full) if name in ("node", "nodeid", "id")]
+    return twice if len(twice) == 2 else []
+
+
+def _end_columns(table: Table) -> list[int]:
+    if ends := _ends(table.names):
+        return ends
+    # pandas and R put the row numbers first, in a column without a name.
+    others = [
+        k for k, name in enumerate(table.names) if key(name) not in ("", *_WEIGHTS)
+    ]
+    if len(others) < 2:
+        raise table.error(0, f"An edge needs two ids, and this is {table.row(0)}.")
+    if len(others) > 2 and key(table.names[others[0]]) in ("id", "edgeid", "index"):
+        return others[1:3]
+    return others[:2]
+
+
+def _starts_with_header(table: Table) -> bool:
+    """For names that `_ends` does not know, judged by the rows below."""
+    first = table.row(0)
+    if len(table) == 1 or any(map(is_number, first[:2])):
+        return first[:3] == ["", "0", "1"]  # pandas, for columns without names
+    if not first[0] or any(key(name) in _WEIGHTS for name in first[2:]):
+        return True
+    if all(has_title_over_numbers(table, column) for column in (0, 1)):
+        return True
+    below = [table.cells.column(k)[1:] for k in (0, 1)]
+    for cells in below:
+        if pc.any(
+            pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(first[:2]))
+        ).as_py():
+            return False
+    if any(has_title_over_numbers(table, k) for k in range(len(first))):
+        return True
+    if any(map(is_number, first)):
+        return False
+    shape = lambda name: re.sub(r"\d+", "0", re.sub(r"^\w$", "a", name.strip()))
+    shapes = {shape(name) for cells in below for name in cells[:1000].to_pylist()}
+    if first[:2] == ["u", "v"] or not shapes & {*map(shape, first[:2])}:
+        # Such as gene1 and gene2, or person_a and person_b.
+        stems = [re.subn(r"(?i)\W?[12abuv]$", "", name) for name in first[:2]]
+        if stems[0] == stems[1] and stems[0][1]:
+            return True
+        raise table.error(
+            0,
+            f"{first[0]!r} and {first[1]!r} may be the names of columns or of nodes. "
+            "Set `header` to say which, or call the columns source and target.",
+        )
+    return False
+
+
+def _without_repeated_headers(table: Table, ends: Sequence[int]) -> Table:
+    """Files that were joined end to end have several."""
+    if (
+        not table.named
+        or pc.index(table.cells[ends[0]], table.names[ends[0]]).as_py() < 0
+    ):
+        return table
+    repeats = [pc.equal(table.cells.column(k), table.names[k]) for k in ends]
+    others = np.flatnonzero(~np.logical_and(*repeats))
+    # In a network of flows, source and target are also the names of nodes.
+    is_name = pc.sum(repeats[0]).as_py() + pc.sum(repeats[1]).as_py()
+    return table if is_name > 2 * (len(table) - len(others)) else table.take(others)
+
+
+def _weight_column(table: Table, ends: Sequence[int], weight: Weight) -> list[int]:
+    if isinstance(weight, str):
+        return [table.column_named(weight)]
+    if weight is False:
+        return []
+    if table.named:
+        return table.find(_WEIGHTS)[:1]
+    return [2] if len(table.names) > 2 and 2 not in ends else []
+
+
+def _weights(table: Table, column: int, weight: Weight) -> np.ndarray:
+    fix = "Set `weight` to another column, or read the edges unweighted."
+    is_guess = weight is None and not table.named
+    if is_guess and not is_number(table.row(0)[column]):
+        raise table.cell_error(0, column, f"is not a weight. {fix}")
+    weights = numbers(table, [column])[:, 0]
+    for row in np.flatnonzero(np.isnan(weights))[:1]:
+        raise table.cell_error(row, column, f"is not a weight. {fix}")
+    if is_guess and weights.min() > _EARLIEST_TIMESTAMP:
+        cause = "may be a time. Set `weight` to 3, or read the edges unweighted."
+        raise table.cell_error(0, column, cause)
+    return weights

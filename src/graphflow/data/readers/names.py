@@ -1,0 +1,163 @@
+"""Cells as the names of nodes and classes."""
+
+import warnings
+from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from jaxtyping import Int
+
+from graphflow.data.readers.contents import listing
+from graphflow.data.readers.distinct import distinct
+from graphflow.data.readers.numbers import MISSING, is_numeric, numbers
+from graphflow.data.readers.table import Table
+from graphflow.files import FORMULA
+
+Codes = Int[np.ndarray, " rows"]
+
+# 12, 12.0 and NumPy's 1.2e+01, but not 012.
+_WHOLE = r"(0|-?[1-9]\d{0,17})(\.0+)?|-?\d(\.\d+)?[eE]\+0\d"
+_LOOKUP_PER_ROW = 8
+
+
+def node_ids(table: Table, columns: Sequence[int]) -> tuple[list[Codes], pd.Index]:
+    """Each column as positions in the sorted ids: integers if all are, or else text."""
+    cells = [table.cells.column(k) for k in columns]
+    with ThreadPoolExecutor(len(cells)) as pool:
+        try:
+            return _numbered(list(pool.map(_natural_numbers, cells)))
+        except pa.ArrowInvalid:
+            pass
+    text = pa.chunked_array([chunk for c in cells for chunk in c.chunks], pa.string())
+    codes, spellings = distinct(text)
+    ids = clean(spellings)
+    for wrong, cause in [
+        (ids == "", "is not an id: the cell is empty."),
+        (
+            ids.str.contains("\n", regex=False),
+            "spans lines. Is a quotation mark missing?",
+        ),
+    ]:
+        if wrong.any():
+            column, row = divmod(wrong.to_numpy(bool)[codes].argmax(), len(table))
+            raise table.cell_error(row, columns[column], cause)
+    order, unique = pd.factorize(_as_integers(ids), sort=True)
+    return np.split(order.astype(np.int32)[codes], len(columns)), unique
+
+
+def suspect_ids(source: object, ids: pd.Index) -> list[str]:
+    """Warn of what may be a slip. It may also be meant, so no id is changed."""
+    if ids.dtype.kind == "i":
+        return []
+    names, notes = pd.Series(ids), []
+    words = names[~names.str.isdecimal()]
+    if 0 < len(words) < len(names) / 4:
+        notes.append(f"Most ids are numbers, but not {listing(words.tolist())}.")
+    folded = fold(names)
+    twins = folded if (folded != names).any() else folded[:0]
+    for spelling in twins[twins.duplicated()][:1]:
+        alike = listing(names[folded == spelling].tolist())
+        notes.append(f"Ids such as {alike} look alike, but are different nodes.")
+    for note in notes:
+        warnings.warn(f"{source}: {note}", stacklevel=2)
+    return notes
+
+
+def classes(table: Table, column: int) -> tuple[Codes, list[Hashable], list[str]]:
+    """Labels from 0, with -1 where there is none; the classes' names; and notes."""
+    codes, spellings = distinct(table.cells.column(column))
+    names = clean(spellings)
+    missing = names.str.lower().isin(set(MISSING) - {"none", "-"})
+    if names[names != ""].str.fullmatch("[A-Z]{2}").sum() == (names != "").sum() > 1:
+        missing &= names != "NA"  # Among such codes, it is a place.
+    present, notes = names[~missing], []
+    if present.str.fullmatch(r"[-+]?[\d.,]+([eE][-+]\d+)?|None|-").all() and not (
+        present.str.match(r"0\d").any()
+    ):
+        present = _class_numbers(table, column, codes, len(names))
+    else:
+        present, notes = _one_spelling_each(present, np.bincount(codes))
+    order, found = pd.factorize(present.reindex(names.index), sort=True)
+    found = found.astype(np.int64) if found.dtype.kind == "f" else found
+    return order[codes], found.tolist(), notes
+
+
+def could_be_classes(column: pa.ChunkedArray) -> bool:
+    """Text that repeats, unlike names and remarks."""
+    return not is_numeric(column) and 1 < pc.count_distinct(column).as_py() < len(
+        column
+    )
+
+
+def clean(cells: pd.Series) -> pd.Series:
+    """Without surrounding spaces and the apostrophe that guards a formula, in NFC."""
+    cells = cells.str.strip()
+    if not pc.all(pc.string_is_ascii(pa.array(cells))).as_py():
+        cells = cells.str.normalize("NFC")
+    if cells.str.startswith("'").any():
+        cells = cells.str.replace(f"^'({FORMULA})", r"\1", regex=True)
+    return cells
+
+
+def fold(names: pd.Series) -> pd.Series:
+    """What is left if letter case, letter width and a final period do not count."""
+    names = names.astype("string[pyarrow]")
+    if not pc.all(pc.string_is_ascii(pa.array(names))).as_py():
+        names = names.str.normalize("NFKC")
+    return names.str.lower().str.rstrip(".")
+
+
+def _natural_numbers(cells: pa.ChunkedArray) -> Int[np.ndarray, " rows"]:
+    values = cells.cast(pa.int64())
+    if pc.any(pc.not_equal(cells.filter(pc.less(cells, "1")), "0")).as_py():
+        raise pa.ArrowInvalid("Some start with a zero or a sign.")
+    return values.to_numpy()
+
+
+def _numbered(columns: list[np.ndarray]) -> tuple[list[Codes], pd.Index]:
+    size = max(int(values.max(initial=-1)) for values in columns) + 1
+    if size > _LOOKUP_PER_ROW * len(columns[0]):
+        codes, ids = pd.factorize(np.concatenate(columns), sort=True)
+        return np.split(codes, len(columns)), pd.Index(ids)
+    used = np.zeros(size, bool)
+    for values in columns:
+        used[values] = True
+    if used.all():
+        return columns, pd.RangeIndex(size)
+    position = np.cumsum(used, dtype=np.int32) - 1
+    return [position[values] for values in columns], pd.Index(np.flatnonzero(used))
+
+
+def _as_integers(ids: pd.Series) -> pd.Series:
+    if not all(part.str.fullmatch(_WHOLE).all() for part in (ids[:100], ids)):
+        return ids
+    if ids.str.contains("+", regex=False).any():
+        values = ids.astype(float)
+        return ids if (values % 1).any() else values.astype(np.int64)
+    return ids.str.replace(r"\.0+", "", regex=True).astype(np.int64)
+
+
+def _class_numbers(table: Table, column: int, codes: Codes, count: int) -> pd.Series:
+    values = numbers(table, [column])[:, 0]
+    for row in np.flatnonzero(values % 1 > 0)[:1]:
+        raise table.cell_error(
+            row, column, "is not a class. Set `label` to the column with the classes."
+        )
+    by_code = pd.Series(np.nan, range(count))
+    by_code.iloc[codes] = values
+    is_sign = set(by_code.dropna()) == {-1, 1}
+    return by_code if is_sign else by_code.mask(by_code == -1)
+
+
+def _one_spelling_each(
+    names: pd.Series, counts: np.ndarray
+) -> tuple[pd.Series, list[str]]:
+    """The commonest spelling stands for all. Codes as short as Aa and aa stay apart."""
+    keys = fold(names).where(names.str.len() > 2, names)
+    common_first = names.index[np.argsort(-counts[names.index], kind="stable")]
+    chosen = names[common_first].groupby(keys[common_first]).transform("first")
+    changed = chosen.index[chosen != names[common_first]]
+    return chosen, [f"The label {names[k]!r} counts as {chosen[k]!r}." for k in changed]

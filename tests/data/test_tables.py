@@ -1,0 +1,335 @@
+"""Edge and node tables, clean and as people save them."""
+
+import csv
+import gzip
+import io
+import unicodedata
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import graphflow as gf
+from graphflow.data.readers import distinct, limits
+
+EDGES = "source,target,weight\nZoë,007,0.5\n007,NA,1250.25\nNew York,Zoë,2\nNA,=1+1,3\n"
+WEIGHTS = {
+    ("007", "Zoë"): 0.5,
+    ("007", "NA"): 1250.25,
+    ("New York", "Zoë"): 2,
+    ("=1+1", "NA"): 3,
+}
+NODES = """id,age,score,label
+NA,1200,0.5,cat
+alone,3,-2.5,dog
+007,31,1.25,
+Zoë,45,3,cat
+=1+1,8,4,dog
+New York,9,5,cat
+"""
+PATH = {(1, 2): 1, (2, 30): 1, (30, 400): 1}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(edges, nodes=None, name="edges.csv", **options):
+        for file, text in (name, edges), ("nodes.csv", nodes or ""):
+            (tmp_path / file).write_bytes(text.encode() if type(text) is str else text)
+        return gf.data.read(
+            tmp_path / name, nodes and tmp_path / "nodes.csv", **options
+        )
+
+    return read
+
+
+def weights(data):
+    graph, ids = data.graph, data.node_ids
+    a, order = graph.to_scipy(), tuple if graph.directed else sorted
+    return {tuple(order([ids[i], ids[j]])): a[i, j] for i, j in graph.edges}
+
+
+def european(text):
+    return text.replace(",", ";").replace(".", ",")
+
+
+def each_line(change):
+    return lambda text: "".join(change(line) + "\n" for line in text.splitlines())
+
+
+HABITS = {
+    "clean": str,
+    "mark": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "cr": lambda text: text.replace("\n", "\r"),
+    "no last line end": str.rstrip,
+    "tabs": lambda text: text.replace(",", "\t"),
+    "bars": lambda text: text.replace(",", "|"),
+    "decimal commas": european,
+    "thousands": lambda text: european(text).replace(";12", ";1.2"),
+    "spaced thousands": lambda text: european(text).replace(";12", ";1\xa02"),
+    "sep line": lambda text: "sep=;\n" + european(text),
+    "spaces": lambda text: text.replace(",", " , "),
+    "quoted": each_line(lambda line: ", ".join(f'"{x}"' for x in line.split(","))),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n\n  \n,,\n"),
+    "empty last column": each_line(lambda line: line + ","),
+    "title": lambda text: "Survey of 2020,,\n,,\nBy us\n" + text,
+    "comments": lambda text: "# one, two\n" + text.replace("\n", "\n% a, b, c\n"),
+    "fence": lambda text: f"```csv\n{text}```\n",
+    "capitals": lambda text: text[:20].upper() + text[20:],
+    "reversed": each_line(lambda line: ",".join(line.split(",")[::-1])),
+    "remarks": each_line(lambda line: line + ",remark"),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text),
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_however_it_is_saved_the_result_is_the_same(read, habit):
+    assert weights(read(HABITS[habit](EDGES))) == WEIGHTS
+    data = read(EDGES, HABITS[habit](NODES))
+    assert weights(data) == WEIGHTS
+    assert data.node_ids == ["NA", "alone", "007", "Zoë", "=1+1", "New York"]
+    assert data.labels.tolist() == [0, 1, -1, 0, 1, 0]
+    assert data.class_names == ("cat", "dog")
+    columns = dict(zip(map(str.lower, data.feature_names), data.features.T.tolist()))  # noqa: B905
+    assert columns == {
+        "age": [1200, 3, 31, 45, 8, 9],
+        "score": [0.5, -2.5, 1.25, 3, 4, 5],
+    }
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2\n2 30\n30 400\n",
+        "  1    2\n  2\t30 \n 30 400 # the last\n",
+        "1\t2\n2 30\n30\t400\n",
+        "My graph of 2020\n1 2\n2 30\n30 400\n",
+        "a;b\n1;2\n2;30\n30;400\n",
+        "#source,target\n1,2\n#7,8\n2,30\n30,400\n",
+        "# source target time\n1 2 5\n2 30 6\n30 400 7\n",
+        "1 2\t1\n2 30\t1\n30 400\t1\n",
+        "1 2 1,0\n2 30 1,0\n30 400 1,0\n",
+        "1 2 {}\n2 30 {'colour': 'red', 'weight': 1.0}\n30 400 {}\n",
+        "1.0,2.0\n2.0,30.0\n30.0,400.0\n",
+        "1.000000e+00 2.000000e+00\n2.000000e+00 3.000000e+01\n3.000000e+01 4E+02\n",
+        ",0,1\n0,1,2\n1,2,30\n2,30,400\n",
+        ",left,right\n0,1,2\n1,2,30\n2,30,400\n",
+        "id,left,right\n0,1,2\n1,2,30\n2,30,400\n",
+        "Id,Source Node,Target Node\n0,1,2\n1,2,30\n2,30,400\n",
+        "from,to\n1,2\nfrom,to\n2,30\n30,400\n",
+    ],
+)
+def test_whole_numbers_with_gaps_are_ids(read, text):
+    data = read(text)
+    assert (data.node_ids, weights(data)) == ([1, 2, 30, 400], PATH)
+
+
+@pytest.mark.parametrize(
+    ("text", "ids"),
+    [
+        ("7,007\n007,0x7\n", ["007", "0x7", "7"]),
+        ("1.1,1.10\n1.10,1e1\n", ["1.1", "1.10", "1e1"]),
+        ("-1,9007199254740993\n", [-1, 9007199254740993]),
+        ("5,9007199254740993\n", [5, 9007199254740993]),
+        ("a,b\nc,d\n", list("abcd")),
+        ("n1,n2\nn3,n4\n", ["n1", "n2", "n3", "n4"]),
+        ("ann,bob\nbob,eve\n", ["ann", "bob", "eve"]),
+        ("gene1,gene2\nTP53,MYC\n", ["MYC", "TP53"]),
+        ("source,target\nsource,a\nsource,target\n", ["a", "source", "target"]),
+        ("#jax,#numba\n#numba,c\n", ["#jax", "#numba", "c"]),
+        ('source,target\n"Doe, J.",5" disk\n', ['5" disk', "Doe, J."]),
+    ],
+)
+def test_ids_stay_as_they_are(read, text, ids):
+    assert read(text).node_ids == ids
+
+
+def test_the_rules_for_direction_repeats_and_loops(read):
+    text = "0 1\n1 0\n0 1\n2 2\n1 2\n"
+    data = read(text)
+    assert weights(data) == {(0, 1): 1, (1, 2): 1, (2, 2): 1}
+    assert data.report[1:6] == (False, 5, 2, "merge", 1)
+    assert "repeats (counted once): 2; self-loops (kept): 1" in str(data.report)
+    assert weights(read(text, duplicates="sum"))[0, 1] == 3
+    arcs = {(0, 1): 1, (1, 0): 1, (1, 2): 1, (2, 2): 1}
+    assert weights(read(text, directed=True)) == arcs
+    assert weights(read("# Directed graph\n" + text)) == arcs
+    assert not read("# Directed graph\n" + text, directed=False).graph.directed
+    flowed = gf.solve(gf.fields.Heat(), read("0 1", directed=True).graph, [1, 0], 1)
+    np.testing.assert_allclose(flowed.state, [1, 0.63212], rtol=1e-4)
+
+
+def test_only_a_weight_is_taken_for_one(read):
+    text = "a,year,b\n1,1999,2\n"
+    assert weights(data := read(text, columns=["a", "b"])) == {(1, 2): 1}
+    assert "Ignored columns of edges.csv: 'year'." in data.report.notes
+    assert weights(read(text, columns=["a", "b"], weight="Year")) == {(1, 2): 1999}
+    assert weights(read("1 2 likes\n", weight=False)) == {(1, 2): 1}
+
+
+@pytest.mark.parametrize(
+    ("edges", "message", "fix"),
+    [
+        ("ann,bob\neve,joe\n", "line 1: .*columns or of nodes", {"header": False}),
+        ("a;b;1,250\n", "line 1: '1,250'.*`decimal`", {"decimal": ","}),
+        ("a;b;1.250\n", "line 1: '1.250'.*`decimal`", {"decimal": "."}),
+        ("a b 1\n\nb a 2\n", "line 3: .*2, but 1 at line 1", {"duplicates": "sum"}),
+        ("1 2 1700000000\n", "line 1: .*may be a time", {"weight": "3"}),
+        (b"a,b\nb,\xe9\n", "line 2: This is not UTF-8", {"encoding": "cp1252"}),
+        ("a,b\n".encode("utf-16"), "line 1: This is not UTF-8", {"encoding": "utf-16"}),
+        ("a,b,\nb,c,2\n", "line 1: '' .* not a weight", {"weight": False}),
+        ("a,b,1\n# c\nb,c,x\n", "line 3: 'x' .* not a finite number", None),
+        ("a,b,1\nb,c,inf\n", "line 2: 'inf' .* too large", None),
+        ("a;b;0,5\nb;c;0.5\n", "line 1: '0,5' .* like -1234.5", None),
+        ("a,b\n\nb,c\nd\n", "line 4: Expected 2 cells with commas", None),
+        ("a,b\nb,c\nc,d,e\n", "line 3: Expected 2 cells", None),
+        ("from,to\na,b,1\nb,c,1\n", "line 2: Expected 2 cells", None),
+        ('a,b\nb,"c\nc,d\n', "line 2: A quotation mark", None),
+        ("from,to,w\na,b,1\nTotal,,1\n", "line 3: .*the cell is empty", None),
+        ("a,b\n#b,c\nc,d\n", "line 2: '#b' may be an id or start a comment", None),
+        ("1\n2\n", "line 1: An edge needs two ids", None),
+        ("source,target\n", "no edges", None),
+        ("# nothing\n", "no rows", None),
+    ],
+)
+def test_a_broken_or_ambiguous_file_gets_its_name_line_and_cause(
+    read, edges, message, fix
+):
+    with pytest.raises(gf.data.ReadError, match=r"edges\.csv.*" + message):
+        read(edges)
+    assert fix is None or read(edges, **fix).graph.num_edges
+
+
+@pytest.mark.parametrize(
+    ("edges", "message"),
+    [
+        ("a,Bob\na,bob\n", "'Bob', 'bob' look alike"),
+        ("1,2\n3,4\n5,6\n7,n/a\n", "'n/a'"),
+    ],
+)
+def test_suspect_ids_are_pointed_out(read, edges, message):
+    with pytest.warns(UserWarning, match=message):
+        read(edges)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("id,x\n1,1\n2,1\n1,2\n", "line 4: '1' .* already the id at line 2"),
+        ("id,x\n1,1\n2,about 3\n3,1\n", "line 3: 'about 3' in column 'x'"),
+        ("id,x\n1,1\n2,1\n3,1\nTotal,3\n", "line 5: .*row of totals"),
+        ("id,x\n1,1\n002,1\n3,1\n", "line 3: The edges spell '002' as 2"),
+        ("id,x\n0,1\n1,1\n2,1\n", "count from 0, and those of the edges from 1"),
+        ("id,x\na,1\nb,1\n", "No id in column 'id'"),
+        ("id,label\n1,0.5\n", "line 2: '0.5' .* not a class"),
+        ("id,split\n1,trian\n", "line 2: 'trian' .* not train"),
+        ('id,note,x\n1,"a\nb",1\n2,c,?!\n', r"line 4: '\?!'"),
+    ],
+)
+def test_a_broken_node_table(read, nodes, message):
+    with pytest.raises(gf.data.ReadError, match=r"nodes\.csv.*" + message):
+        read("1,2\n2,3\n", nodes)
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels", "names"),
+    [
+        ("10 2 NA", [1, 0, -1], (2, 10)),
+        ("1.0 -1 0", [1, -1, 0], (0, 1)),
+        ("1 -1 1", [1, 0, 1], (-1, 1)),
+        ("Cat NA cat", [0, -1, 0], ("Cat",)),
+        ("EU NA AS", [1, 2, 0], ("AS", "EU", "NA")),
+        ("Aa aa none", [0, 1, 2], ("Aa", "aa", "none")),
+    ],
+)
+@pytest.mark.parametrize("header", ["", "Node,Class\n"])
+def test_labels(read, header, cells, labels, names):
+    rows = "".join(f"{k + 1},{cell}\n" for k, cell in enumerate(cells.split()))
+    data = read("1,2\n2,3\n", header + rows)
+    assert (data.labels.tolist(), data.class_names) == (labels, names)
+
+
+def test_the_columns_of_a_node_table(read):
+    nodes = """,id,name,x,y,member,class,label,split,day
+0,70,a,1,2,yes,5,u,train,01.02.2020
+1,71,b,3,4,no,6,v,Test,02.02.2020
+2,72,c,5,6,no,6,v,,03.02.2020
+"""
+    data = read("a,b\nb,c\n", nodes)
+    assert (data.node_ids, data.feature_names) == (list("abc"), ("x", "y", "member"))
+    assert data.features.tolist() == [[1, 2, 1], [3, 4, 0], [5, 6, 0]]
+    assert np.array(data.splits["given"])[:, 0].tolist() == [
+        [1, 0, 0],
+        [0] * 3,
+        [0, 1, 0],
+    ]
+    chosen = read("70,71\n", nodes, label="member", features=["y"])
+    assert (chosen.labels.tolist(), chosen.feature_names) == ([1, 0, 0], ("y",))
+
+
+def test_missing_features_are_never_made_up_unasked(read):
+    edges, nodes = "a,b\nb,c\nc,d\n", "id,x,label\nc,1,u\nb,,v\na,4,u\n"
+    data = read(edges, nodes)
+    assert (data.node_ids, data.labels.tolist()) == (list("cbad"), [0, 1, 0, -1])
+    assert_array_equal(data.features[:, 0], [1, np.nan, 4, np.nan])
+    with pytest.raises(ValueError, match=r"'x' of node 'b' is nan.*`fill`"):
+        data.require_features()
+    assert read(edges, nodes, fill="mean").features[:, 0].tolist() == [1, 2.5, 4, 2.5]
+    assert read(edges, nodes, fill="zero").features[:, 0].tolist() == [1, 0, 4, 0]
+
+
+@pytest.mark.filterwarnings("ignore:.*look alike")
+@given(
+    st.lists(st.text("a7=+-@'\"#%,;| é`", min_size=1, max_size=4).map(str.strip)),
+    st.booleans(),
+)
+def test_what_is_written_reads_back_and_holds_no_formula(
+    tmp_path_factory, ids, directed
+):
+    ids = [*dict.fromkeys(["007", "NA", "=1+1", "# x", *filter(None, ids)])]
+    g = nx.path_graph(ids, nx.DiGraph if directed else nx.Graph)
+    g.edges["007", "NA"]["weight"] = -0.5
+    before, folder = gf.data.read(g), tmp_path_factory.mktemp("written")
+    x = np.arange(len(ids))
+    gf.data.write(folder / "edges.csv", gf.data.edge_table(before))
+    gf.data.write(folder / "nodes.csv", gf.data.node_table(before, x=x, label=ids))
+    after = gf.data.read(folder / "edges.csv", folder / "nodes.csv")
+    assert (after.node_ids, weights(after)) == (ids, weights(before))
+    assert after.features[:, 0].tolist() == x.tolist()
+    for row in csv.reader(io.StringIO((folder / "nodes.csv").read_text("utf-8"))):
+        assert not any(cell.startswith(tuple("=+-@")) for cell in row)
+
+
+def test_write_replaces_nothing_unasked(tmp_path):
+    gf.data.write(path := tmp_path / "a.csv", pd.DataFrame({"x": [1]}))
+    with pytest.raises(FileExistsError, match="replace=True"):
+        gf.data.write(path, pd.DataFrame({"x": [2]}))
+    assert path.read_text() == "x\n1\n"
+
+
+def test_gzip_and_the_limits(read, tmp_path, monkeypatch):
+    packed = gzip.compress(EDGES.encode())
+    assert weights(read(packed, name="edges.csv.GZ")) == WEIGHTS
+    with pytest.raises(gf.data.ReadError, match="not a whole gzip file"):
+        read(packed[:-9], name="edges.gz")
+    with pytest.raises(gf.data.ReadError, match="over 500 times its size"):
+        read(gzip.compress(b"1 2\n" * 2**20) * 4096, name="16-gigabytes.gz")
+    monkeypatch.setattr(limits, "MAX_BYTES", 1000)
+    with pytest.raises(gf.data.ReadError, match="1,004 bytes, and the limit is 1,000"):
+        read("1 2\n" * 251)
+    with pytest.raises(gf.data.ReadError, match="Unpacked, it takes at least 1,004"):
+        read(gzip.compress(b"1 2\n" * 251), name="edges.gz")
+
+
+@pytest.mark.parametrize("prefix", ["", "a longer name ", "x" * 300])
+def test_many_cells_are_numbered_exactly_even_if_hashes_collide(monkeypatch, prefix):
+    monkeypatch.setattr(distinct, "_FEW_CELLS", 0)
+    cells = [f"{prefix}{k}" for k in np.random.default_rng(0).zipf(1.1, 500)] + [""]
+    codes, values = distinct.distinct(pa.chunked_array([cells[:9], [], cells[9:]])[1:])
+    assert values[codes].tolist() == cells[1:]
+    assert len(values) == len(set(cells[1:]))
