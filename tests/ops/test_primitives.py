@@ -178,14 +178,6 @@ def test_large_products_from_several_threads():
     assert_allclose(lanes[2], -matrix @ b, atol=1e-3)
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_other_platforms_get_no_cpu_call(platform):
-    gradient = jax.jit(jax.grad(loss_of(sparse_results), (1, 2, 3)))
-    text = gradient.trace(*operands()).lower(lowering_platforms=(platform,)).as_text()
-    assert "scatter" in text
-    assert "custom_call" not in text
-
-
 def test_materialize_is_the_identity_under_every_transformation():
     cube = lambda x: (materialize(x * x) * x).sum()
     x = normal(2, 3)

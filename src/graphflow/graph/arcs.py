@@ -46,7 +46,7 @@ def from_edges(
         senders, receivers = high, low
     keys = sorting.pack(senders, receivers)
     order = sorting.key_order(keys)
-    starts = sorting.starts_run(keys[order])
+    starts = sorting.starts_run(keys := keys[order])
     first = order[starts]
     if len(first) < len(order):
         edge_of_row = np.empty_like(order)
@@ -55,14 +55,15 @@ def from_edges(
             weights = _sum_by(edge_of_row, weights, len(first))[edge_of_row]
         else:
             _require_equal(weights, first[edge_of_row], senders, receivers)
-    weights = weights[first]
-    arcs = Arcs(senders[first], receivers[first], weights, num_nodes, directed)
+    senders, receivers = sorting.unpack(keys[starts])
+    arcs = Arcs(senders, receivers, weights[first], num_nodes, directed)
     if directed:
         return arcs
-    mirrored, _ = sorting.stable_order(arcs.senders)
-    mirrored = mirrored[(arcs.senders != arcs.receivers)[mirrored]]
+    order, new_receivers = sorting.stable_order(senders)
+    new_senders = receivers[order]
+    is_new = new_senders != new_receivers
     return extend(
-        arcs, arcs.receivers[mirrored], arcs.senders[mirrored], weights[mirrored]
+        arcs, new_senders[is_new], new_receivers[is_new], arcs.weights[order[is_new]]
     )
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, ArrayLike, Float
 from graphflow.fields.base import Field, Scalar, State
 from graphflow.graph import Graph
 from graphflow.solvers import control, guard, inputs, stability
-from graphflow.solvers.adjoint import StoredSteps
+from graphflow.solvers.adjoint import StoredSteps, TrustedTimes
 from graphflow.solvers.exponential import Exponential
 from graphflow.solvers.observers import Observers
 from graphflow.solvers.runge_kutta import Unrolled
@@ -172,7 +172,7 @@ def _solve(
         args=(field, graph, ctx),
         saveat=saveat,
         stepsize_controller=controller,
-        adjoint=adjoint,
+        adjoint=adjoint if safe_ts is None else TrustedTimes(adjoint, safe_ts),
         max_steps=steps or max_steps,
         throw=False,
     )
