@@ -17,6 +17,7 @@ from graphflow.ops.messages import (
     sum_incoming,
     sum_outgoing,
 )
+from graphflow.ops.primitives import row_maximum
 
 Normalization = Literal["random_walk", "symmetric", "combinatorial"]
 Side = Literal["incoming", "outgoing"]
@@ -63,15 +64,10 @@ def edge_softmax(
     scores = per_arc(graph, scores, "scores")
     weights = _nonnegative_weights(graph, scores.dtype)
     scores = jnp.where(weights == 0, -jnp.inf, scores)
-    node = graph.receivers if over == "incoming" else graph.senders
-    top = jax.ops.segment_max(
-        jax.lax.stop_gradient(scores),
-        node,
-        graph.num_nodes,
-        indices_are_sorted=over == "incoming",
-    )
-    top = jnp.where(top == -jnp.inf, 0, top)
-    return _share(graph, weights * jnp.exp(scores - top[node]), over)
+    top = row_maximum(graph.pattern, scores, transpose=over == "outgoing")
+    spread = at_receivers if over == "incoming" else at_senders
+    top = spread(graph, jnp.where(top == -jnp.inf, 0, top))
+    return _share(graph, weights * jnp.exp(scores - top), over)
 
 
 def _share(graph: Graph, values: Array, over: Side) -> Array:

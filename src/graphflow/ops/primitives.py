@@ -1,6 +1,7 @@
 """Sparse-times-dense and per-entry products as JAX primitives.
 
-Each is the other's transpose, so derivatives of every order stay within the two.
+Each is the other's transpose, so derivatives of every order stay within the two. A
+third, each row's maximum, has no derivative.
 Their operands are a `Pattern`'s six arrays and two more. Any of them may have one
 leading batch axis, into which `vmap` folds its own; the batch shares the others.
 """
@@ -22,8 +23,10 @@ KERNEL_DTYPES = ("float32", "float64")
 
 _multiply_p = Primitive("graphflow_multiply")
 _pairwise_p = Primitive("graphflow_pairwise")
+_maximum_p = Primitive("graphflow_maximum")
 # Of the operands, without a batch axis.
 _RANKS = {_multiply_p: (1,) * 7 + (2,), _pairwise_p: (1,) * 6 + (2, 2)}
+_RANKS[_maximum_p] = _RANKS[_multiply_p]
 
 
 def multiply(
@@ -50,6 +53,16 @@ def pair_distance(
     return _pairwise_p.bind(*pattern, a, b, distance=True)
 
 
+def row_maximum(
+    pattern: Pattern, values: Float[Array, " entries"], transpose: bool = False
+) -> Float[Array, " rows"]:
+    """The largest value in each row, or column; -inf if there is none. A constant."""
+    # In the form of a product, to share its shapes, batching and threads.
+    unused = jnp.zeros((pattern.matrix_shape[not transpose], 1), values.dtype)
+    values = jax.lax.stop_gradient(values)
+    return _maximum_p.bind(*pattern, values, unused, transpose=transpose)[:, 0]
+
+
 # Shapes. The kernels do not check bounds, so these rules must.
 
 
@@ -73,6 +86,7 @@ def _result(
     return jax.core.ShapedArray(batch + shape, second.dtype)
 
 
+@_maximum_p.def_abstract_eval
 @_multiply_p.def_abstract_eval
 def _multiply_shape(*operands: Any, transpose: bool) -> Any:
     pattern, width = Pattern(*operands[:-2]), operands[-1].shape[-1]
@@ -189,13 +203,23 @@ def _multiply_portable(
     return jax.ops.segment_sum(messages, rows, count, indices_are_sorted=not transpose)
 
 
+def _maximum_portable(
+    pattern: Pattern, values: Array, _: Array, transpose: bool
+) -> Array:
+    rows = pattern.columns if transpose else pattern.rows
+    count = pattern.matrix_shape[transpose]
+    return jax.ops.segment_max(
+        values[:, None], rows, count, indices_are_sorted=not transpose
+    )
+
+
 def _pairwise_portable(pattern: Pattern, a: Array, b: Array, distance: bool) -> Array:
     a, b = a[pattern.rows], b[pattern.columns]
     return (jnp.square(a - b) if distance else a * b).sum(-1)
 
 
-def _multiply_on_cpu(
-    result: Any, pattern: Pattern, values: Array, x: Array, transpose: bool
+def _by_rows_on_cpu(
+    kernel: str, result: Any, pattern: Pattern, values: Array, x: Array, transpose: bool
 ) -> Array:
     from graphflow.ops.cpu import kernels  # Numba is slow to import.
 
@@ -205,7 +229,7 @@ def _multiply_on_cpu(
         # Outside the kernel, so that XLA reorders once for all products of a solve.
         order = pattern.entries_by_column
         values = jnp.take_along_axis(values, order, 1, mode="promise_in_bounds")
-    name = kernels.custom_call(kernels.matrix_product, x.dtype, x.shape[-1])
+    name = kernels.custom_call(getattr(kernels, kernel), x.dtype, x.shape[-1])
     return jax.ffi.ffi_call(name, result)(*index, values, x)
 
 
@@ -240,7 +264,7 @@ def _register(primitive: Primitive, portable: Callable, on_cpu: Callable) -> Non
             result.shape
         )
 
-    flags = ("transpose",) if primitive is _multiply_p else ("distance",)
+    flags = ("distance",) if primitive is _pairwise_p else ("transpose",)
     primitive.def_impl(jax.jit(primitive.bind, static_argnames=flags))
     batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
     mlir.register_lowering(primitive, mlir.lower_fun(anywhere, multiple_results=False))
@@ -249,7 +273,14 @@ def _register(primitive: Primitive, portable: Callable, on_cpu: Callable) -> Non
     )
 
 
-_register(_multiply_p, _multiply_portable, _multiply_on_cpu)
+_register(
+    _multiply_p,
+    _multiply_portable,
+    functools.partial(_by_rows_on_cpu, "matrix_product"),
+)
+_register(
+    _maximum_p, _maximum_portable, functools.partial(_by_rows_on_cpu, "row_maximum")
+)
 _register(_pairwise_p, _pairwise_portable, _pairwise_on_cpu)
 ad.primitive_jvps[_multiply_p] = functools.partial(_bilinear_jvp, _multiply_p)
 ad.primitive_jvps[_pairwise_p] = _pairwise_jvp
