@@ -74,7 +74,7 @@ def curvatures(
 
     `distances` needs rows for i and its neighbours, and columns for j and its own.
     """
-    excess, costs = p.excess, p.costs
+    excess, costs, price = p.excess, p.costs, p.price
     for edge in range(len(ends)):
         i, j = ends[edge, 0], ends[edge, 1]
         # With this total, the masses of an unweighted graph are free of rounding.
@@ -97,9 +97,7 @@ def curvatures(
             u = j if at < offsets[j] else np.int64(neighbours[at])
             if excess[u] < 0:
                 p.columns[m], p.demand[m], excess[u] = column_of[u], -excess[u], 0
-                # These prices tie all routes that cross the edge itself.
-                p.price[m], p.first_row[m] = distances[row_of[j], column_of[u]], -1
-                p.order[m] = m
+                p.order[m], p.first_row[m] = m, -1
                 m += 1
 
         apart = greatest = distances[row_of[i], column_of[j]]
@@ -108,13 +106,17 @@ def curvatures(
             for k in range(np.uint64(m)):
                 costs[start + k] = cost = distances[row, np.uint64(p.columns[k])]
                 greatest = cost if cost > greatest else greatest
+                # Any prices would do. These, the least costs but for those of the
+                # first row (most often i, which is close to all), shorten the searches.
+                price[k] = cost if (r < 2) | (cost < price[k]) else price[k]
 
         unfilled, search, tie = m, 0, _TIE * greatest
         for source in range(n):
-            p.floor[source], p.favourite[source] = -np.inf, -1
+            level = 0.0 if source else -np.inf
+            p.floor[source], p.favourite[source] = level, -1
             while p.supply[source] > 0 and unfilled:
                 search += 1
-                end = _find_path(p, m, unfilled, source, search, tie)
+                end, level = _find_path(p, m, unfilled, source, search, level, tie)
                 _ship(p, m, source, end)
                 if p.demand[end] == 0:
                     unfilled, place = unfilled - 1, 0
@@ -133,15 +135,22 @@ def curvatures(
 
 @_inner
 def _find_path(
-    p: Problem, m: int, unfilled: int, source: int, search: int, tie: float
-) -> int:
-    """The nearest unfilled column, by Dijkstra's search; prices follow.
+    p: Problem,
+    m: int,
+    unfilled: int,
+    source: int,
+    search: int,
+    level: float,
+    tie: float,
+) -> tuple[int, float]:
+    """The nearest unfilled column and its label, by Dijkstra's search; prices follow.
 
     A path may pass through a filled column, and on from any row that ships to it.
-    Ties are taken breadth first, which bounds the number of paths.
+    No label may start below `level`. Ties are taken breadth first, which bounds the
+    number of paths.
     """
     costs, price, label, order = p.costs, p.price, p.label, p.order
-    level, best, end = -np.inf, np.inf, 0
+    best, end = np.inf, 0
     unsettled = unvisited = m
     queued = relaxed = 0
     r, column = source, -1
@@ -189,7 +198,7 @@ def _find_path(
                         order[place], order[unsettled] = order[unsettled], c
     for place in range(unsettled, m):
         price[order[place]] += label[order[place]] - level
-    return end
+    return end, level
 
 
 @_inner
