@@ -1,8 +1,11 @@
 """Timing graphflow beside its peers in one run, at equal error."""
 
+import ctypes
+import functools
 import importlib.metadata
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
@@ -13,13 +16,26 @@ from typing import Any
 
 import jax
 import numpy as np
-import pandas as pd
 
 import graphflow as gf
 
 ROUNDS = 3
 SECONDS_PER_ROUND = 0.25
 TOLERANCES = [10 ** (-k / 2) for k in range(4, 17)]
+
+_COLUMNS = {
+    "job": "Job",
+    "input": "Input",
+    "first ms": "First call, ms",
+    "graphflow ms": "Steady, ms",
+    "peak MB": "Peak, MB",
+    "error": "Error",
+    "bandwidth": "Share of bandwidth",
+    "peer": "Fastest peer",
+    "peer ms": "Peer, ms",
+    "ratio": "Ratio",
+    "target": "Target",
+}
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
 
@@ -65,12 +81,49 @@ def race(
 ) -> dict[str, Any]:
     """The job "graphflow" against the fastest other, per unit of work."""
     times = {name: ms / units for name, ms in timings(jobs, rounds).items()}
-    return compare(times.pop("graphflow"), times)
+    ours = times.pop("graphflow")
+    return compare(ours, times) | {"peak MB": peak_megabytes(jobs["graphflow"])}
+
+
+def row(
+    job: str,
+    given: str,
+    ours: Callable[[], Any],
+    peers: Mapping[str, Callable[[], Any]],
+    *,
+    reference: Any = None,
+    tolerance: float = 1e-4,
+    target: float = 2,
+    units: int = 1,
+) -> dict[str, Any]:
+    """A line of the table. All must agree with `reference`, or with the first peer."""
+    first = 1000 * seconds(ours)
+    results = [run() for run in (ours, *peers.values())]
+    reference = results[1] if reference is None else reference
+    errors = [relative_error(result, reference) for result in results]
+    assert max(errors) <= tolerance, f"{job} on {given}: the errors are {errors}."
+    facts = {"job": job, "input": given, "first ms": first, "error": errors[0]}
+    return facts | {"target": target} | race({"graphflow": ours, **peers}, units)
+
+
+def peak_megabytes(job: Callable[[], Any]) -> float:
+    """How far one call raises the resident memory. Linux with glibc only."""
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = resident_peak()
+    jax.block_until_ready(job())
+    return round(resident_peak() - before)
+
+
+def resident_peak() -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
 def process(cache: Path, *arguments: str | Path) -> tuple[float, str]:
     """The wall time and output of a Python process that compiles into `cache`."""
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+    caches = "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR"
+    environment = os.environ | {name: str(cache / name) for name in caches}
     began = time.perf_counter()
     output = subprocess.check_output(
         [sys.executable, *arguments], env=environment, text=True
@@ -87,28 +140,86 @@ def relative_error(actual: Any, expected: Any) -> float:
 
 def at_error(
     job: Callable[[float], Any], reference: Any, target: float
-) -> Callable[[], Any]:
+) -> functools.partial:
     """The job at the loosest tolerance that is within `target` of the reference."""
     for tolerance in TOLERANCES:
         if relative_error(job(tolerance), reference) <= target:
-            return lambda: job(tolerance)
+            return functools.partial(job, tolerance)
     raise RuntimeError(f"{job} reaches an error of {target} at no tolerance.")
 
 
-def load_graph(name: str) -> gf.Graph:
-    """A named dataset's graph, or "170k": 170,000 nodes with skewed degrees."""
-    if name != "170k":
-        return gf.data.load(name).graph
-    rng, nodes, edges = np.random.default_rng(0), 170_000, 1_300_000
+def skewed_edges(
+    nodes: int, edges: int, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Random edges, of which the k-th most popular node gets a share like 1/√k."""
+    rng = np.random.default_rng(seed)
     popular = rng.permutation(nodes)[(nodes * rng.random(edges) ** 2).astype(int)]
-    return gf.Graph.from_edges(rng.integers(nodes, size=edges), popular, nodes)
+    return rng.integers(nodes, size=edges), popular
+
+
+def _grid(side: int) -> gf.Graph:
+    nodes = np.arange(side * side).reshape(side, side)
+    ends = np.append(nodes[1:], nodes[:, 1:]), np.append(nodes[:-1], nodes[:, :-1])
+    return gf.Graph.from_edges(*ends)
+
+
+_GENERATED = {
+    "170k": lambda: gf.Graph.from_edges(*skewed_edges(170_000, 1_300_000), 170_000),
+    "grid": lambda: _grid(300),
+    "directed": lambda: gf.Graph.from_edges(
+        *skewed_edges(30_000, 300_000), 30_000, directed=True
+    ),
+    "batch": lambda: gf.batch(
+        gf.Graph.from_edges(*skewed_edges(n, 3 * n, seed), n)
+        for seed, n in enumerate(np.random.default_rng(0).integers(15, 50, 500))
+    ),
+}
+
+
+@functools.cache
+def load_graph(name: str) -> gf.Graph:
+    """A named dataset's graph, or a generated one."""
+    return _GENERATED[name]() if name in _GENERATED else gf.data.load(name).graph
+
+
+def features(graph: gf.Graph, width: int, seed: int = 0) -> np.ndarray:
+    return np.random.default_rng(seed).normal(size=(graph.num_nodes, width))
+
+
+def markdown(rows: Iterable[dict[str, Any]]) -> str:
+    """A table for each kind of row. A ratio below its target is marked."""
+    raced, others = [], {}
+    for line in rows:
+        if "ratio" in line:
+            short = line["ratio"] < line.get("target", 0)
+            ratio = f"**{line['ratio']:.2g}** ✗" if short else line["ratio"]
+            shown = line | {"ratio": ratio}
+            raced.append({title: shown.get(key) for key, title in _COLUMNS.items()})
+        else:
+            others.setdefault(tuple(line), []).append(line)
+    return "\n\n".join(_table(lines) for lines in (raced, *others.values()) if lines)
+
+
+def _table(rows: list[dict[str, Any]]) -> str:
+    names = [name for name in rows[0] if any(line[name] is not None for line in rows)]
+    lines = [
+        [name[0].upper() + name[1:] for name in names],
+        ["---"] * len(names),
+        *([_cell(line[name]) for name in names] for line in rows),
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, float | np.floating):
+        return "" if value is None else str(value)
+    if 0 < abs(value) < 1e-3:
+        return f"{value:.0e}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{2 + (value >= 10)}g}"
 
 
 def report(title: str, rows: Iterable[dict[str, Any]]) -> None:
-    table = pd.DataFrame(list(rows)).to_string(
-        index=False, float_format="{:.3g}".format
-    )
-    print(f"\n{title}\n{table}", flush=True)
+    print(f"\n## {title}\n\n{markdown(rows)}", flush=True)
 
 
 def describe_machine(*packages: str) -> None:

@@ -19,7 +19,15 @@ import numpy as np
 import optax
 import torch
 from flax import nnx
-from harness import describe_machine, process, race, relative_error, report, seconds
+from harness import (
+    compare,
+    describe_machine,
+    process,
+    race,
+    relative_error,
+    report,
+    seconds,
+)
 from peer_base import PATHS, Problem
 from peer_models import PEERS
 from peer_training import Trainer
@@ -31,6 +39,7 @@ from graphflow.training import loop
 from graphflow.training.protocol import Protocol
 
 ROUNDS = 2
+NAMES = [n for n in gf.models.NAMES if type(gf.models.preset(n)).__name__ in PEERS]
 # Warming up is a small part of an epoch this long, so one probe is enough.
 LONG_EPOCH_SECONDS = 0.3
 # On the logits and on the gradient. The latter jumps wherever a solver's error moves
@@ -191,12 +200,15 @@ def epoch(name: str, data: str, splits: str | None) -> dict[str, Any]:
         {"graphflow": lambda: advance(warm), path: trainer.epoch}, rounds=ROUNDS
     )
     ours = times["graphflow ms"] / loop.EPOCHS_PER_ROUND
-    return match.label | {
-        "compile s": first - times["graphflow ms"] / 1000,
+    return times | {
+        "job": f"Epoch of `{name}`",
+        "input": data + ", random splits" * (splits == "random"),
+        "first ms": 1000 * first,
         "graphflow ms": ours,
-        "peer ms": times["peer ms"],
+        "error": match.disagreement(match.start().layers, path)[0],
         "ratio": times["peer ms"] / ours,
-        "peer": path,
+        "peer": f"PyG, {path}",
+        "target": 10,
     }
 
 
@@ -233,20 +245,16 @@ def command(
         script = Path(__file__).with_name("peer_training.py")
         peer_seconds, theirs = process(cache, script, job_file)
     ours, theirs = json.loads(ours), json.loads(theirs)
-    return match.label | {
-        "graphflow s": our_seconds,
-        "peer s": peer_seconds,
-        "ratio": peer_seconds / our_seconds,
-        "peer": job["path"],
-        "graphflow test": ours["test_mean"],
-        "peer test": theirs["test_mean"],
-        "graphflow epochs": sum(run["epochs"] for run in ours["runs"]),
-        "peer epochs": theirs["epochs"],
-    }
+    return {
+        "job": f"`graphflow train --model {name}`, {num_splits} splits",
+        "input": f"{data}, scores {ours['test_mean']:.1f}, {theirs['test_mean']:.1f}",
+        "first ms": 1000 * our_seconds,
+        "target": 5,
+    } | compare(1000 * our_seconds, {f"PyG, {job['path']}": 1000 * peer_seconds})
 
 
 def epoch_rows(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
-    names = options.models or gf.models.NAMES
+    names = options.models or NAMES
     cases = [
         (name, data, options.splits)
         for data in options.data or ("cora", "squirrel-filtered")
@@ -272,21 +280,30 @@ def command_rows(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
 BENCHMARKS = {"epoch": epoch_rows, "command": command_rows}
 
 
-def main() -> None:
+def arguments() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("titles", nargs="*", metavar="epoch|command")
-    parser.add_argument("--models", nargs="+", choices=gf.models.NAMES)
+    parser.add_argument("--models", nargs="+", choices=NAMES)
     parser.add_argument("--data", nargs="+")
     parser.add_argument("--splits", help="random ones are of the largest component")
     parser.add_argument("--num-splits", type=int, default=10, help="for command")
     parser.add_argument("--epochs", type=int, help="for command")
     parser.add_argument("--check", action="store_true", help="only agreement, on Texas")
-    options = parser.parse_args()
+    return parser
+
+
+def rows() -> Iterator[dict[str, Any]]:
+    for benchmark in BENCHMARKS.values():
+        yield from benchmark(arguments().parse_args([]))
+
+
+def main() -> None:
+    options = (parser := arguments()).parse_args()
     for title in set(options.titles) - BENCHMARKS.keys():
         parser.error(f"There is no benchmark {title!r}.")
     describe_machine("jax", "torch", "torch-geometric", "torchdiffeq")
     if options.check:
-        names = options.models or gf.models.NAMES
+        names = options.models or NAMES
         report("relative error", (row for name in names for row in check(name)))
         return
     for title in options.titles or BENCHMARKS:

@@ -1,0 +1,74 @@
+"""Imports and commands, each in a fresh process: with empty caches, then once more."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from harness import process, report, skewed_edges
+
+IMPORT = """
+import time, diffrax
+start = time.perf_counter()
+import graphflow as gf
+{}
+print(time.perf_counter() - start)
+"""
+KERNEL = (
+    "import graphflow as gf; gf.ops.propagate(gf.Graph.from_edges([0], [1]), [1, 2])"
+)
+FILES = "{folder}/edges.csv --nodes {folder}/nodes.csv"
+COMMANDS = {
+    "--help": "",
+    "inspect": FILES,
+    "flow": FILES + " --out {out}",
+    "rewire": "{folder}/edges.csv --out {out}",
+    "train": "--model graff --data texas --splits geom-gcn",
+    "sweep": "--out {out}",
+}
+
+
+def write_tables(folder: Path, nodes: int = 5000) -> None:
+    senders, receivers = skewed_edges(nodes, 5 * nodes)
+    edges = pd.DataFrame({"source": senders, "target": receivers})
+    edges.to_csv(folder / "edges.csv", index=False)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(nodes, 8)))
+    table = table.add_prefix("x").assign(label=np.arange(nodes) % 3)
+    table.to_csv(folder / "nodes.csv", index_label="id")
+
+
+def twice(job: str, *arguments: str) -> dict[str, Any]:
+    """The second run writes elsewhere, so that it has nothing to resume."""
+    with tempfile.TemporaryDirectory() as name:
+        write_tables(folder := Path(name))
+        runs = (
+            [word.format(folder=folder, out=folder / out) for word in arguments]
+            for out in "ab"
+        )
+        first, again = (process(folder / "cache", *run)[0] for run in runs)
+    return {"job": job, "first s": first, "again s": again}
+
+
+def importing(job: str, names: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as cache:
+        first, again = (
+            float(process(Path(cache), "-c", IMPORT.format(names))[1]) for _ in range(2)
+        )
+    return {"job": job, "first s": first, "again s": again}
+
+
+def rows() -> Iterator[dict[str, Any]]:
+    yield importing("`import graphflow`, beyond diffrax", "")
+    yield importing(
+        "With fields, solvers and metrics", "gf.solve, gf.fields, gf.metrics"
+    )
+    yield twice("A script with one propagation", "-c", KERNEL)
+    for command, options in COMMANDS.items():
+        words = f"-m graphflow.cli {command} {options}".split()
+        yield twice(f"`graphflow {command}`", *words)
+
+
+if __name__ == "__main__":
+    report("Waiting", rows())
