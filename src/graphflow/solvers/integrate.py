@@ -12,14 +12,15 @@ import jax.numpy as jnp
 from diffrax import RESULTS
 from jaxtyping import Array, ArrayLike, Float
 
+from graphflow import ops
 from graphflow.fields.base import Field, Scalar, State
 from graphflow.graph import Graph
 from graphflow.solvers import control, guard, inputs, stability
 from graphflow.solvers.adjoint import StoredSteps, TrustedTimes
 from graphflow.solvers.exponential import Exponential
-from graphflow.solvers.observers import Observers
 from graphflow.solvers.runge_kutta import Unrolled
 from graphflow.solvers.solution import Solution, SolveError, Status
+from graphflow.solvers.staging import Staged
 
 DEFAULT_INTERVALS = 50
 DEFAULT_CHECKPOINTS = 8
@@ -91,7 +92,7 @@ def solve(
         raise ValueError("StoredSteps needs a fixed number of steps: pass steps=.")
     if ts is not None and not observe:
         observe = {"state": lambda x: x}
-    observers = Observers(observe, x0) if observe else None
+    observers = _observers(observe, x0) if observe else None
 
     field = inputs.cast(field, dtype)
     sol = _solve(
@@ -120,6 +121,11 @@ def solve(
     return sol
 
 
+def _observers(observe: Mapping[str, Callable[[State], Any]], like: State) -> Staged:
+    values = lambda x: {name: observer(x) for name, observer in observe.items()}
+    return Staged(lambda x: jax.tree.map(ops.as_float, values(x)), like)
+
+
 @eqx.filter_jit
 def _solve(
     field: Field,
@@ -127,7 +133,7 @@ def _solve(
     x0: State,
     t1: Scalar,
     ts: Float[Array, " times"] | None,
-    observers: Observers | None,
+    observers: Staged | None,
     solver: diffrax.AbstractSolver,
     steps: int | None,
     rtol: Scalar,
@@ -235,7 +241,7 @@ def _with_tolerances(solver: Any, source: Any) -> diffrax.AbstractSolver:
 
 
 def _saving(
-    ts: Array | None, observers: Observers | None, adjoint: diffrax.AbstractAdjoint
+    ts: Array | None, observers: Staged | None, adjoint: diffrax.AbstractAdjoint
 ) -> tuple[diffrax.SaveAt, Callable[[Any], tuple[Scalar, State, dict[str, Any]]]]:
     """What diffrax saves, and how to read the last time, state and observations."""
     last = lambda ys: jax.tree.map(lambda y: y[-1], ys)

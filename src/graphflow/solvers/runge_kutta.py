@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from graphflow.fields.base import State
+from graphflow.fields.base import Scalar, State
 from graphflow.solvers.stepper import Solver
 
 
@@ -24,6 +24,26 @@ def combine(coefficients: Sequence[Any], states: Sequence[State]) -> State:
     return jax.tree.map(total, *kept)
 
 
+class _Interpolant(diffrax.AbstractLocalInterpolation):
+    """A method's own interpolant, without the stack of stages that it would need."""
+
+    t0: Scalar  # type: ignore[misc]
+    t1: Scalar  # type: ignore[misc]
+    y0: State
+    y1: State
+    h: Scalar
+    rates: list[State]
+    method: diffrax.AbstractERK
+
+    def evaluate(self, t0: Any, t1: Any = None, left: bool = True) -> State:
+        # It is linear, so on unit vectors it gives its weights.
+        units = jnp.eye(2 + len(self.rates), dtype=self.h.dtype)
+        weights = self.method.interpolation_cls(
+            t0=self.t0, t1=self.t1, y0=units[0], y1=units[1], k=self.h * units[2:]
+        ).evaluate(t0, t1, left)
+        return combine(list(weights), [self.y0, self.y1, *self.rates])
+
+
 class Unrolled(Solver, diffrax.AbstractAdaptiveSolver):
     """An explicit Runge–Kutta method of diffrax, with its steps and interpolant.
 
@@ -35,7 +55,7 @@ class Unrolled(Solver, diffrax.AbstractAdaptiveSolver):
 
     @property
     def interpolation_cls(self) -> Any:  # type: ignore[override]
-        return self.method.interpolation_cls
+        return functools.partial(_Interpolant, method=self.method)
 
     def order(self, terms: Any) -> int | None:
         return self.method.order(terms)
@@ -64,8 +84,7 @@ class Unrolled(Solver, diffrax.AbstractAdaptiveSolver):
         error = None
         if tableau.b_error.any():
             error = combine([h], [combine(tableau.b_error.tolist(), rates)])
-        increments = jax.tree.map(lambda *stages: h * jnp.stack(stages), *rates)
-        dense = {"y0": y0, "y1": y1, "k": increments}
+        dense = {"y0": y0, "y1": y1, "h": h, "rates": rates}
         carried = rates[-1] if tableau.fsal else None
         return y1, error, dense, carried, diffrax.RESULTS.successful
 

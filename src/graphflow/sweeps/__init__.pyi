@@ -7,4 +7,6 @@ from .run import load as load
 from .run import sweep as sweep
 from .settings import CollapseSettings as CollapseSettings
 from .settings import DepthSettings as DepthSettings
+from .single import Flow as Flow
+from .single import flow as flow
 from .verified import verified_solve as verified_solve

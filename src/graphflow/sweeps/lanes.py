@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from graphflow.solvers.staging import Staged
 from graphflow.sweeps.grid import Cell
 from graphflow.sweeps.outcomes import CellFunction, Outcome
 
@@ -49,39 +50,17 @@ class Program:
         outcomes, size = [], self.per_device * self.mesh.size
         for start in range(0, len(cells), size):
             part = cells[start : start + size]
-            stacked = jax.device_get(
-                self._compiled(self._captured, self._columns(part))
-            )
+            stacked = jax.device_get(self._compiled(self._staged, self._columns(part)))
             outcomes += [_lane_outcome(stacked, lane) for lane in range(len(part))]
         return outcomes
 
     def _compile(self) -> None:
-        # Traced outside shard_map, within which diffrax's gradient fails. What `fn`
-        # captures becomes an argument, so a large graph is not compiled in.
-        lane, shapes = jax.make_jaxpr(lambda cell: self.fn(**cell), return_shape=True)(
-            self.example
-        )
-        self._captured = jax.device_put(lane.consts, self._sharding())
-
-        def run(captured: list, columns: dict[str, jax.Array]) -> Any:
-            one = functools.partial(jax.core.eval_jaxpr, lane.jaxpr, captured)
-            cell = lambda values: one(*jax.tree.leaves(values))
-            mapped = functools.partial(jax.lax.map, cell)
-            outputs = (mapped if self.lanes == "map" else jax.vmap(cell))(columns)
-            return jax.tree.structure(shapes).unflatten(outputs)
-
-        if self.mesh.size > 1:
-            whole, split = PartitionSpec(), PartitionSpec("cells")
-            run = jax.shard_map(
-                run,
-                mesh=self.mesh,
-                in_specs=(whole, split),
-                out_specs=split,
-                check_vma=False,
-            )
+        # Traced outside shard_map, within which diffrax's gradient fails.
+        staged = Staged(lambda cell: self.fn(**cell), self.example)
+        self._staged = jax.device_put(staged, self._sharding())
         while True:
-            lowered = jax.jit(run).lower(self._captured, self._columns([self.example]))
-            compiled = lowered.compile()
+            arguments = self._staged, self._columns([self.example])
+            compiled = _run.lower(*arguments, self.lanes, self.mesh).compile()
             needs = compiled.memory_analysis()
             needed = self.copies * (
                 needs.temp_size_in_bytes + needs.output_size_in_bytes
@@ -104,6 +83,20 @@ class Program:
         if self.mesh.size == 1:
             return jax.sharding.SingleDeviceSharding(self.mesh.devices.item())
         return NamedSharding(self.mesh, PartitionSpec(*axes))
+
+
+@functools.partial(jax.jit, static_argnames=("lanes", "mesh"))
+def _run(cell: Staged, columns: dict[str, jax.Array], lanes: Lanes, mesh: Mesh) -> Any:
+    def on_device(cell: Staged, columns: dict[str, jax.Array]) -> Any:
+        lane = lambda values: cell(values)
+        return jax.lax.map(lane, columns) if lanes == "map" else jax.vmap(lane)(columns)
+
+    if mesh.size == 1:
+        return on_device(cell, columns)
+    whole, split = PartitionSpec(), PartitionSpec("cells")
+    return jax.shard_map(
+        on_device, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False
+    )(cell, columns)
 
 
 def free_memory(mesh: Mesh) -> float:

@@ -1,21 +1,18 @@
-"""Observers as pytrees, so that what they capture is an argument and not a constant.
+"""Functions as pytrees, so that what they capture is an argument and not a constant.
 
 People write `observe={"nc1": lambda x: nc1(x, labels)}` afresh for each solve. Keyed
 on the function, every solve would compile again, and a reused function would go on
-seeing the labels that it first saw. So observers are keyed on what they compute.
+seeing the labels that it first saw. So functions are keyed on what they compute.
 """
 
 import dataclasses
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
-
-from graphflow import ops
-from graphflow.fields.base import State
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,24 +22,21 @@ class _Program:
     jaxpr: Jaxpr = dataclasses.field(compare=False)
 
 
-class Observers(eqx.Module):
+class Staged(eqx.Module):
+    """A function of one pytree, traced for arguments that are `like` one."""
+
     program: _Program = eqx.field(static=True)
     captured: list[Any]
 
-    def __init__(
-        self, observe: Mapping[str, Callable[[State], Any]], like: State
-    ) -> None:
-        def evaluate(x: State) -> dict[str, Any]:
-            values = {name: observer(x) for name, observer in observe.items()}
-            return jax.tree.map(ops.as_float, values)
-
-        closed, shapes = jax.make_jaxpr(evaluate, return_shape=True)(like)
+    def __init__(self, function: Callable[[Any], Any], like: Any) -> None:
+        # A new function each time, or JAX would remember what the old one captured.
+        closed, shapes = jax.make_jaxpr(lambda x: function(x), return_shape=True)(like)
         self.program = _Program(
             _fingerprint(closed.jaxpr), jax.tree.structure(shapes), closed.jaxpr
         )
         self.captured = [jax.numpy.asarray(value) for value in closed.consts]
 
-    def __call__(self, x: State) -> dict[str, Any]:
+    def __call__(self, x: Any) -> Any:
         values = jax.core.eval_jaxpr(
             self.program.jaxpr, self.captured, *jax.tree.leaves(x)
         )
