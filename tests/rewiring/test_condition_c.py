@@ -86,3 +86,5 @@ def test_bad_input_is_named():
             toward_condition_c(graph, *arguments)
     with pytest.raises(ValueError, match="strength must be between"):
         toward_condition_c(graph, LABELS, LABELS, TRAIN, strength=2)
+    with pytest.raises(ValueError, match="max_arcs"):
+        toward_condition_c(graph, LABELS, LABELS, TRAIN, max_arcs=100)

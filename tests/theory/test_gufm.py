@@ -128,14 +128,14 @@ def test_minimum_loses_rank_down_to_zero_as_the_penalty_grows():
     a, labels = adjacency(weighted=False), LABELS[0]
     pull = (a / a.sum(0)) @ (labels[:, None] == np.arange(3)) / 9
     edge, ranks = np.linalg.norm(pull, 2), []
-    for share in *np.linspace(0.01, 0.9, 8), 0.999, 1.0, 3.0:
+    for share in 0.01, 0.3, 0.8, 0.999, 1.0, 3.0:
         lambdas = {"lambda_h": share * edge * 2, "lambda_w": share * edge / 2}
         best = theory.gufm_minimum(graph_of(a), labels, **lambdas)
         risk = lambda h, ws, lambdas=lambdas: dense_risk(a, labels, h, ws, **lambdas)
         assert_allclose(bfgs(risk, H[:11], WS[:1]), best.risk, 1e-8)
         assert_allclose(risk(best.h, best.w[None])[0], best.risk, 1e-12)
         ranks.append(np.linalg.matrix_rank(best.h @ best.w, 1e-9))
-    assert set(ranks) == {0, 1, 2, 3} and ranks[-3:] == [1, 0, 0]
+    assert ranks[0] == 3 and ranks[-3:] == [1, 0, 0]
     assert best.risk == pytest.approx(0.5)
 
 

@@ -1,5 +1,7 @@
 """Rewiring toward condition C, under which a graph lets features collapse."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
 
@@ -9,7 +11,7 @@ from graphflow.graph.arcs import from_edges
 from graphflow.metrics.inputs import as_array, checked_mask
 from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels
 from graphflow.metrics.recovery import Predictions
-from graphflow.rewiring.result import Rewiring
+from graphflow.rewiring.result import MAX_ARCS, Rewiring, require_room, rewired
 from graphflow.theory.minimum import neighbour_mean
 
 Nodes = Int[np.ndarray, " nodes"]
@@ -29,13 +31,14 @@ def toward_condition_c(
     *,
     strength: float = 1.0,
     seed: int = 0,
+    max_arcs: int = MAX_ARCS,
 ) -> Rewiring:
     """Give each node the mixture of neighbouring classes that its class has on average.
 
     A node's class is its label if it is in `train`, and otherwise its prediction: no
     other label is read. Edges lose weight where a node has too much of a class, and
-    nodes that have too little are joined at random, by at most C + 1 edges per node on
-    average. Weighted degrees, and the total weight between any two classes, are kept.
+    nodes that have too little are joined at random, by at most 2C arcs per node on
+    average. Weighted in-degrees, and the total weight between two classes, are kept.
 
     At `strength` 1 condition C holds exactly for those classes, isolated nodes aside.
     A lower one mixes the new weights with the old. A wrong prediction is built into
@@ -43,10 +46,11 @@ def toward_condition_c(
 
     Args:
         predictions: A class per node, or a row of scores per node.
+        max_arcs: Refuse the work if the result might be larger.
 
     >>> path, classes = Graph.from_edges([0, 1, 2], [1, 2, 3]), [0, 0, 1, 1]
-    >>> rewired = toward_condition_c(path, classes, classes, [False] * 4).graph
-    >>> (rewired.to_scipy() @ np.eye(2)[classes]).round(2)[:2].tolist()
+    >>> after = toward_condition_c(path, classes, classes, [False] * 4).graph
+    >>> (after.to_scipy() @ np.eye(2)[classes]).round(2)[:2].tolist()
     [[0.67, 0.33], [1.33, 0.67]]
     """
     if not 0 <= strength <= 1:
@@ -54,7 +58,8 @@ def toward_condition_c(
     rng, classes = seeded(seed), _believed_classes(graph, predictions, labels, train)
     neighbour_mean(graph)  # Raises for a negative weight.
     senders, receivers, weights, _, directed = graph.to_arcs()
-    n, count = len(classes), classes.max(initial=0) + 1
+    n, count = len(classes), int(classes.max(initial=0)) + 1
+    require_room("Condition C", len(senders) + 2 * n * count, max_arcs)
     # Each graph of a batch has its own mixtures, and no edge may join two graphs.
     groups = np.asarray(graph.graph_index)[:n] * count + classes
 
@@ -76,24 +81,13 @@ def toward_condition_c(
     once = directed | (senders <= receivers)
     mixed = weights * (1 - strength + strength * kept)
     parts = [(senders[once], receivers[once], mixed[once])]
-    order = rng.permutation(n)
-    order = order[np.argsort(groups[order], kind="stable")]
-    members = np.split(order, np.cumsum(np.bincount(groups, minlength=len(totals))))
-    for group, other in np.argwhere(totals * strength > 0):
-        own, theirs = group % count, members[group - group % count + other]
-        if directed or own <= other:
-            supply = np.ones(len(theirs)) if directed else missing[theirs, own]
-            need = strength * missing[members[group], other]
-            # Against the reversed order, a class meets itself in few self-loops.
-            ends, to, mass = _match(theirs[::-1], supply[::-1], members[group], need)
-            twice = (not directed and own == other) & (ends != to)
-            real = mass > _NEGLIGIBLE * strength * degree[to, 0]
-            parts.append((ends[real], to[real], (mass / (1 + twice))[real]))
-
-    *ends, weights = map(np.concatenate, zip(*parts, strict=True))
-    arcs = from_edges(*ends, graph.num_nodes, weights, directed, "sum")
-    sizes = graph.sizes if graph.batch_size else None
-    return Rewiring.between(graph, Graph.from_arcs(arcs, sizes, n))
+    for ends, to, mass in _supply(missing, groups, directed, rng):
+        smaller = degree[to] if directed else np.minimum(degree[ends], degree[to])
+        real = (mass > _NEGLIGIBLE * smaller[:, 0]) & (strength > 0)
+        parts.append((ends[real], to[real], strength * mass[real]))
+    senders, receivers, weights = map(np.concatenate, zip(*parts, strict=True))
+    arcs = from_edges(senders, receivers, graph.num_nodes, weights, directed, "sum")
+    return rewired(graph, arcs)
 
 
 def _believed_classes(
@@ -111,14 +105,36 @@ def _believed_classes(
         failed = np.isnan(predicted).any(1)
         predicted = np.where(failed, UNLABELLED, predicted.argmax(1))
     n, readable = sum(graph.sizes), checked_mask(as_array(train), len(given), "labels")
-    known = np.asarray(
-        checked_labels(np.where(readable, given.astype(int), UNLABELLED)[:n])[0]
-    )
-    guessed = np.asarray(checked_labels(predicted[:n], name="predictions")[0])
-    classes = np.where(known == UNLABELLED, guessed, known)
+    known, _ = checked_labels(np.where(readable, given.astype(int), UNLABELLED)[:n])
+    guessed, _ = checked_labels(predicted[:n], name="predictions")
+    classes = np.where(np.asarray(known) == UNLABELLED, guessed, known)
     for node in np.flatnonzero(classes == UNLABELLED)[:1]:
         raise ValueError(f"Node {node} has neither a training label nor a prediction.")
     return np.unique(classes, return_inverse=True)[1]
+
+
+def _supply(
+    missing: Float[np.ndarray, "nodes classes"],
+    groups: Nodes,
+    directed: bool,
+    rng: np.random.Generator,
+) -> Iterator[Edges]:
+    """Random edges that give each node the weight that it lacks from each class."""
+    count, order = missing.shape[1], rng.permutation(len(groups))
+    order = order[np.argsort(groups[order], kind="stable")]
+    members = np.split(order, np.cumsum(np.bincount(groups)))
+    for group, receivers in enumerate(members):
+        own = group % count
+        for other in np.flatnonzero(missing[receivers].any(0)):
+            if directed or own <= other:
+                # Against the reversed order, a class meets itself in few self-loops.
+                senders = members[group - own + other][::-1]
+                offer = np.ones(len(senders)) if directed else missing[senders, own]
+                ends, to, mass = _match(
+                    senders, offer, receivers, missing[receivers, other]
+                )
+                listed_twice = (not directed and own == other) & (ends != to)
+                yield ends, to, mass / (1 + listed_twice)
 
 
 def _match(

@@ -96,10 +96,11 @@ def neighbour_mean(graph: Graph) -> scipy.sparse.csr_array:
             f"Edge {senders[k]} -> {receivers[k]} has weight {weights[k]:g}, and "
             "negative weights give no neighbour mean."
         )
-    degree = np.bincount(receivers, weights, n)
-    shares = weights / np.where(degree == 0, 1, degree)[receivers]
     offsets = np.asarray(graph.pattern.row_offsets).clip(max=len(senders))
-    return scipy.sparse.csr_array((shares, senders, offsets), (n, n))
+    mean = scipy.sparse.csr_array((weights.astype(float), senders, offsets), (n, n))
+    degree = mean @ np.ones(n)
+    mean.data /= np.where(degree == 0, 1, degree).repeat(np.diff(offsets))
+    return mean
 
 
 def _convolution(

@@ -33,10 +33,13 @@ def minimise(
     errors = -problem.targets
     gradient = problem.backward(errors)
     b, value = np.zeros_like(gradient), _squared(errors) / 2
-    values = collections.deque([value], _PATIENCE)
+    values = collections.deque([value, value], _PATIENCE)
     length = _squared(gradient) / (_squared(problem.forward(gradient)) or 1)
     for step in range(max_steps):
-        if value - _lower_bound(errors, gradient, problem, penalty) <= rtol * value:
+        # While the value still moves by more than the tolerance, skip the proof.
+        if abs(values[-2] - value) <= rtol * value and (
+            _lower_bound(errors, gradient, problem, penalty) >= (1 - rtol) * value
+        ):
             return value, b
         new_b, norm = _shrink(b - length * gradient, length * penalty)
         new_errors = problem.forward(new_b) - problem.targets
@@ -63,10 +66,9 @@ def minimise(
 def _shrink(x: Matrix, amount: float) -> tuple[Matrix, float]:
     """Lower each singular value by `amount` or to 0. Also gives their new sum."""
     squares, vectors = np.linalg.eigh(x.T @ x)
-    values = np.maximum(np.sqrt(squares.clip(0)), amount)
-    return x @ (vectors * (1 - amount / values) @ vectors.T), float(
-        sum(values - amount)
-    )
+    values = np.maximum(np.sqrt(np.abs(squares)), amount)
+    factor = vectors * (1 - amount / values) @ vectors.T
+    return x @ factor, float((values - amount).sum())
 
 
 def _lower_bound(
