@@ -31,7 +31,7 @@ FEW_FEATURES = dict(
     learning_rate=0.03, weight_decay=1e-5, input_dropout=0.0, dropout=0.05, time=2.0
 )
 GUESSES = {"cora": HOMOPHILIC, "citeseer": HOMOPHILIC, "minesweeper": FEW_FEATURES}
-COEFFICIENTS = dict(gamma=1.0, alpha=1.0, beta=1e-3, delta=1e-3)
+COEFFICIENTS = dict(gamma=1.0, alpha=1.0, beta=1e-3, delta=1e-3, threshold=0.01)
 
 
 def space(name: str, task: Task) -> Space:
@@ -73,6 +73,8 @@ def space(name: str, task: Task) -> Space:
             "optimizer": Choice(["adamax" if task.data == "cora" else "adam"]),
             "look_ahead": Choice([3]),
         }
+    if name == "grand-nl-rw":
+        choices |= {"threshold": Range(2e-3, 0.1, log=True), "time": Range(1, 8)}
     if name == "graff":
         choices |= graff_space(task)
     elif task.data in ("actor", "squirrel-filtered", "minesweeper"):
@@ -117,6 +119,8 @@ def budget(name: str, task: Task) -> tuple[int, int]:
         return (16, 10) if task.is_small else (14, 4) if task.is_headline else (6, 1)
     if name == "grand-l" and task.splits == "random":
         return 16, 4
+    if name == "grand-nl-rw":
+        return 8, 2
     return (8, 4) if task.is_small else (3, 1)
 
 

@@ -60,7 +60,7 @@ def tasks_for(model: str, names: Iterable[str]) -> list[Task]:
     """Random splits are for the models whose published figures use them."""
     for name in set(names) - TASKS.keys():
         raise ValueError(f"There is no task {name!r}; choose from {', '.join(TASKS)}.")
-    on_random = model in ("gcn", "grand-l", "grand-nl")
+    on_random = model in ("gcn", "grand-l", "grand-nl", "grand-nl-rw")
     return [
         TASKS[name] for name in names if on_random or TASKS[name].splits != "random"
     ]

@@ -74,7 +74,7 @@ def test_never_holds_all_distances():
 
 @pytest.mark.parametrize("k", [0, -1, 6, 2.0, None])
 def test_refuses_a_bad_k(k):
-    with pytest.raises(ValueError, match="k must be (an integer|at most 5)"):
+    with pytest.raises(ValueError, match=r"k must be (an integer|at most 5)"):
         knn_graph(normal(5, 2), k)
 
 

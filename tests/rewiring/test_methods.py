@@ -77,6 +77,7 @@ def test_no_nodes(name):
         (normal(97, 3) + 1e4 * (np.arange(97) % 2)[:, None], 4),
         (normal(49, 3) * 1e30, 48),
         (normal(48, 3) * 1e-30, 1),
+        (normal(60, 3) * np.append(1e25, np.ones(59))[:, None], 3),
         (np.zeros((100, 2)), 3),
         (np.round(normal(200, 2)), 9),
     ],

@@ -6,7 +6,9 @@ quickly, and change to an approximate Cholesky factor if the graph turns out not
 
 import functools
 import math
+from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import scipy.linalg
 import scipy.sparse
@@ -14,6 +16,7 @@ from jaxtyping import Float
 
 from graphflow.metrics.compiled import Indices, Vector, kernel, unsigned_indices
 from graphflow.metrics.elimination import Factor
+from graphflow.threads import cores
 
 Basis = Float[np.ndarray, "3 nodes"]
 
@@ -22,6 +25,7 @@ _RTOL = 1e-11
 # The energy that rounding alone gives a vector, relative to Σ degree · x².
 _ROUNDING = 1e-28
 _SLOW_QUOTIENT, _SLOW_ITERATIONS, _MOST_ITERATIONS = 0.1, 60, 20_000
+_ARCS_PER_THREAD = 500_000
 
 
 class Circuit:
@@ -31,7 +35,16 @@ class Circuit:
         self.adjacency, self.degree = adjacency, adjacency.sum(1)
         self.is_slow = False
         self._inverse_degree = 1 / np.where(self.degree == 0, 1, self.degree)
-        self._arrays = *unsigned_indices(adjacency), adjacency.data
+        # Large graphs wait on memory, so weights go back to float32 if they fit.
+        narrow = adjacency.data.astype(np.float32)
+        weights = narrow if (narrow == adjacency.data).all() else adjacency.data
+        self._arrays = *unsigned_indices(adjacency), weights
+        threads = min(cores(), 1 + adjacency.nnz // _ARCS_PER_THREAD)
+        shares = np.arange(threads) * adjacency.nnz // threads
+        self._cuts = [
+            *np.searchsorted(adjacency.indptr, shares).tolist(),
+            len(self.degree),
+        ]
 
     @functools.cached_property
     def _factor(self) -> Factor:
@@ -39,7 +52,15 @@ class Circuit:
 
     def currents(self, potentials: Vector, out: Vector) -> float:
         """Set `out` to `L x`, and return the energy `xᵀ L x`."""
-        return _currents(*self._arrays, potentials, out)
+        task = functools.partial(_currents, *self._arrays, potentials, out)
+        if len(self._cuts) == 2:
+            task(*self._cuts)
+        else:
+            with ThreadPoolExecutor(len(self._cuts) - 2) as pool:
+                others = pool.map(task, self._cuts[1:], self._cuts[2:])
+                task(*self._cuts[:2])
+                list(others)
+        return _dot(potentials, out)
 
     def precondition(self, currents: Vector) -> Vector:
         if self.is_slow:
@@ -106,20 +127,23 @@ def _lowest_mix(
     return mix
 
 
-@kernel
+# Without fast maths, since rows are too short to gain from being vectorised.
+@numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True)
 def _currents(
-    offsets: Indices, columns: Indices, weights: np.ndarray, x: Vector, out: Vector
-) -> float:
-    # From differences, which keep their precision where x is smooth.
-    energy = 0.0
-    for node in range(len(x)):
-        total = 0.0
+    offsets: Indices,
+    columns: Indices,
+    weights: Float[np.ndarray, " arcs"],
+    x: Vector,
+    out: Vector,
+    first: int,
+    stop: int,
+) -> None:
+    """From differences, which keep their precision where x is smooth."""
+    for node in range(np.uint32(first), np.uint32(stop)):
+        total, here = 0.0, x[node]
         for arc in range(offsets[node], offsets[node + 1]):
-            drop = x[node] - x[columns[arc]]
-            total += weights[arc] * drop
-            energy += weights[arc] * drop * drop
+            total += weights[arc] * (here - x[columns[arc]])
         out[node] = total
-    return energy / 2
 
 
 @kernel

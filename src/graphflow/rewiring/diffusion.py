@@ -76,15 +76,15 @@ def digl(
     walk = Walk.of(teleport, time, tolerance / adjacency.data.mean())
     push_work = walk.most_work / adjacency.data.mean()
     if _is_exact(adjacency, len(series), push_work):
-        looped = Graph.from_arcs(_arcs(adjacency, directed=False))
-        for first in range(0, n, _BLOCK):
-            with jax.enable_x64(graph.weights.dtype == np.float64):
+        with jax.enable_x64(graph.weights.dtype == np.float64):
+            looped = Graph.from_arcs(_arcs(adjacency, directed=False))
+            for first in range(0, n, _BLOCK):
                 block = np.asarray(_filter(looped, series, first))[: n - first]
-            collect(first, keep_largest(block, most, max(threshold, precision)))
+                collect(first, keep_largest(block, most, max(threshold, precision)))
     else:
         push_columns(adjacency, walk, most, threshold, collect, push_work)
 
-    sizes, nodes, values = map(np.concatenate, zip(*map(parts.pop, sorted(parts))))  # noqa: B905
+    sizes, nodes, values = Columns.join(parts.pop(first) for first in sorted(parts))
     offsets = np.append(0, np.cumsum(sizes)).astype(np.int32)
     kept = scipy.sparse.csr_array((values, nodes, offsets), (n, n))
     kept.data /= (copies * kept.sum(1)).repeat(sizes)

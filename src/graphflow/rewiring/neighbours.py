@@ -69,9 +69,9 @@ def knn(
 
 def _nearest(points: Points, k: int) -> Int[np.ndarray, "2 arcs"]:
     """The senders and receivers of each node's k arcs."""
-    points = points.astype(np.float32 if points.itemsize <= 4 else np.float64)
+    points = points.astype(np.promote_types(points.dtype, np.float32))
     # Scaled by a power of two, which is exact, so that no square leaves the range.
-    points = np.ldexp(points, -np.frexp(abs(points).max())[1])
+    points = np.ldexp(points, 50 - np.frexp(abs(points).max())[1])
     order, n = _box_order(points), len(points)
     # Copies of the last point fill the last box.
     points = points[np.pad(order, (0, -n % _BOX), "edge")]

@@ -5,7 +5,7 @@ small beside its node's degree is not pushed on (Andersen, Chung and Lang, 2006)
 the degrees are stationary, what is lost that way is small beside every node's degree.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +23,15 @@ _ARRIVED, _STOPPED, _WAITING, _DEGREE = range(4)
 
 
 class Columns(NamedTuple):
+    """How many entries each column has, and all of them, column by column."""
+
     sizes: Indices
     nodes: Indices
     values: Values
+
+    @classmethod
+    def join(cls, parts: Iterable[tuple]) -> "Columns":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Walk(NamedTuple):
@@ -66,7 +72,7 @@ def push_columns(
     collect: Callable[[int, Columns], None],
     work: float,
 ) -> None:
-    """Call `collect(first, columns)` with the largest entries of each run of columns."""
+    """Call `collect(first, columns)` with the largest entries of each few columns."""
     indices = unsigned_indices(adjacency)
     arrays = *indices, adjacency.data, adjacency.sum(1), *walk, k, float(threshold)
 
@@ -79,11 +85,14 @@ def push_columns(
 def keep_largest(
     block: Float[np.ndarray, "columns nodes"], k: int, threshold: float
 ) -> Columns:
-    nodes = np.arange(block.shape[1], dtype=np.int32)
-    kept = [(nodes.copy(), column) for column in block.astype(np.float64)]
-    sizes = [_select(*pair, k, threshold) for pair in kept]
-    heads = ((i[:size], x[:size]) for (i, x), size in zip(kept, sizes, strict=True))
-    return Columns(np.array(sizes), *map(np.concatenate, zip(*heads, strict=True)))
+    """Each column's `k` largest entries, of those that reach the `threshold`."""
+
+    def largest(column: Values) -> tuple:
+        nodes, values = np.arange(len(column), dtype=np.int32), column.astype(float)
+        size = _select(nodes, values, k, float(threshold))
+        return [size], nodes[:size], values[:size]
+
+    return Columns.join(map(largest, block))
 
 
 @kernel

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from graphflow import ops
 from graphflow.checks import require_whole
 from graphflow.graph import Graph
-from graphflow.spectral.subspace import lowest_eigenvectors
+from graphflow.metrics.inputs import checked_adjacency
 
 Encoding = Float[Array, "nodes width"]
 
@@ -39,6 +39,8 @@ def laplacian_encoding(graph: Graph, width: int, seed: int = 0) -> Encoding:
     count = min(width, null_space.shape[0] - null_space.shape[1])
     encoding = np.zeros((graph.num_nodes, width))
     if count:
+        from graphflow.spectral.subspace import lowest_eigenvectors  # Loads Numba.
+
         vectors = lowest_eigenvectors(laplacian, null_space, count, seed)
         # Symmetries make ties, which rounding must not decide.
         largest = np.argmax(abs(vectors) > 0.999 * abs(vectors).max(0), axis=0)
@@ -55,15 +57,20 @@ def pagerank_encoding(
     That vector says where a walker along the arcs spends its time, if it returns to
     the node with probability `teleport` at each step, and from every dead end. The
     projection is `random_encoding(graph, width, seed) / √width`, which keeps squared
-    distances on average. The cost grows as `1 / teleport`.
+    distances on average. The cost grows as `1 / √teleport`, or without the root if
+    the graph is directed.
     """
     if not 0 < teleport <= 1:
         raise ValueError(f"teleport must be above 0 and at most 1, not {teleport}.")
     projection = random_encoding(graph, width, seed) / math.sqrt(width)
     walk = ops.edge_softmax(graph, jnp.zeros_like(graph.weights), over="outgoing")
-    # Longer walks, whose share is below exp(-teleport · steps), are lost in rounding.
-    steps = math.ceil(-math.log(jnp.finfo(walk.dtype).eps) / teleport)
-    return _mean_along_walks(graph, (1 - teleport) * walk, projection, steps)
+    # The error shrinks by `rate` at each step, until it is lost in rounding.
+    rate, momentum = 1 - teleport, 0.0
+    if not graph.directed:  # The spectrum is real, so momentum is safe.
+        rate /= 1 + math.sqrt(1 - rate**2)
+        momentum = rate**2
+    steps = math.ceil(math.log(jnp.finfo(walk.dtype).eps / 4) / math.log(rate + 1e-30))
+    return _mean_along_walks(graph, (1 - teleport) * walk, projection, momentum, steps)
 
 
 def random_encoding(graph: Graph, width: int, seed: int = 0) -> Encoding:
@@ -76,32 +83,40 @@ def random_encoding(graph: Graph, width: int, seed: int = 0) -> Encoding:
 
 @jax.jit
 def _mean_along_walks(
-    graph: Graph, walk: Float[Array, " arcs"], values: Encoding, steps: int
+    graph: Graph,
+    walk: Float[Array, " arcs"],
+    values: Encoding,
+    momentum: float,
+    steps: int,
 ) -> Encoding:
     # A column of ones counts the visits, which are fewer near a dead end.
     start = jnp.pad(values, ((0, 0), (0, 1)), constant_values=1)
-    extend = lambda _, total: start + ops.propagate(graph, total, walk, reverse=True)
-    total = jax.lax.fori_loop(0, steps, extend, start)
+
+    def extend(last: Array, before: Array) -> Array:
+        longer = start + ops.propagate(graph, last, walk, reverse=True)
+        return longer + momentum * (longer - before)
+
+    # Two steps at a time, so that the two arrays need not trade places.
+    def twice(_: int, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        between = extend(*pair)
+        return extend(between, pair[0]), between
+
+    total, _ = jax.lax.fori_loop(0, (steps + 1) // 2, twice, (start, start))
     return total[:, :-1] / total[:, -1:]
 
 
 def _symmetric_laplacian(
     graph: Graph,
 ) -> tuple[scipy.sparse.csr_array, scipy.sparse.csr_array]:
-    """Over the real nodes, with an orthonormal basis of its null space."""
-    # The eigenvalues of a long path are below float32's rounding.
-    with jax.enable_x64():
-        weights, diagonal = jax.device_get(ops.Laplacian.of(graph, "symmetric", float))
-        degree = np.asarray(ops.degree(graph, float))
-    n, ends = sum(graph.sizes), jax.device_get((graph.receivers, graph.senders))
-    arcs = weights != 0
-    adjacency = scipy.sparse.csr_array(
-        (weights[arcs], tuple(end[arcs] for end in ends)), (n, n)
-    )
-    count, component = connected_components(adjacency, directed=False)
-    mass = np.where(degree == 0, 1, degree)[:n]
+    """In float64 over the real nodes, with an orthonormal basis of its null space."""
+    adjacency = checked_adjacency(graph, "The Laplacian encoding")
+    n, degree = adjacency.shape[0], adjacency.sum(1)
+    count, component = connected_components(adjacency, connection="strong")
+    mass = np.where(degree == 0, 1, degree)
     entries = np.sqrt(mass / np.bincount(component, mass)[component])
     null_space = scipy.sparse.csr_array(
         (entries, (np.arange(n), component)), (n, count)
     )
-    return (scipy.sparse.diags_array(diagonal[:n]) - adjacency).tocsr(), null_space
+    rows = np.arange(n).repeat(np.diff(adjacency.indptr))
+    adjacency.data /= np.sqrt(mass[rows] * mass[adjacency.indices])
+    return (scipy.sparse.diags_array(np.sign(degree)) - adjacency).tocsr(), null_space

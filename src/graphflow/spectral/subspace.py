@@ -10,6 +10,11 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float
 
+from graphflow.curvature.threads import in_chunks
+from graphflow.metrics.compiled import Indices, kernel, unsigned_indices
+from graphflow.ops.cpu.memory import at
+from graphflow.ops.cpu.vectors import add, load, multiply, splat, store, subtract
+
 Block = Float[np.ndarray, "nodes vectors"]
 
 _RTOL, _ATOL = 1e-6, 1e-13
@@ -18,6 +23,8 @@ _MOST_ROUNDS, _MOST_DEGREE = 2000, 2000
 _CEILING = 2.1
 # Amplifying one direction by more would drown the others in rounding.
 _MOST_GAIN = 1e8
+# Vectors are filtered this many at a time, which keeps their sums in registers.
+_TILE = 20
 
 
 def lowest_eigenvectors(
@@ -50,8 +57,45 @@ def _low_pass(laplacian: scipy.sparse.csr_array, block: Block, cutoff: float) ->
     """A Chebyshev polynomial of L: within ±1 above the `cutoff`, and steep below it."""
     center, radius = (_CEILING + cutoff) / 2, (_CEILING - cutoff) / 2
     degree = math.ceil(math.acosh(_MOST_GAIN) / math.acosh(center / radius))
-    doubled = 2 / radius * (center * scipy.sparse.eye_array(len(block)) - laplacian)
-    previous, block = block, doubled @ block / 2
-    for _ in range(1, min(degree, _MOST_DEGREE)):
-        previous, block = block, doubled @ block - previous
-    return block
+    identity, (nodes, size) = scipy.sparse.eye_array(len(block)), block.shape
+    doubled = (-2 / radius * (laplacian - center * identity)).tocsr()
+    matrix, degree = (
+        (*unsigned_indices(doubled), doubled.data),
+        min(degree, _MOST_DEGREE),
+    )
+    tiles = np.pad(block, ((0, 0), (0, -size % _TILE))).reshape(nodes, -1, _TILE)
+    tiles = tiles.swapaxes(0, 1).copy()
+    in_chunks(
+        lambda first, stop: _chebyshev(
+            *matrix, degree, tiles[first:stop], np.empty((nodes, _TILE))
+        ),
+        np.full(len(tiles), 3 * degree * doubled.nnz),
+    )
+    return np.hstack(list(tiles))[:, :size]
+
+
+@kernel
+def _chebyshev(
+    offsets: Indices,
+    columns: Indices,
+    doubled: Float[np.ndarray, " entries"],
+    degree: int,
+    tiles: Float[np.ndarray, "tiles nodes tile"],
+    spare: Float[np.ndarray, "nodes tile"],
+) -> None:
+    """Multiply each tile by `T(M)`, given 2M. An odd degree is rounded up."""
+    for tile in tiles:
+        last, before = np.intp(tile.ctypes.data), np.intp(spare.ctypes.data)
+        for step in range(degree + degree % 2):
+            x, out = at(last, np.float64), at(before, np.float64)
+            for row in range(len(spare)):
+                total = splat(0.0, _TILE)
+                for k in range(offsets[row], offsets[row + 1]):
+                    there = load(x, np.intp(columns[k]) * _TILE, _TILE)
+                    total = add(multiply(splat(doubled[k], _TILE), there), total)
+                if step:
+                    total = subtract(total, load(out, row * _TILE, _TILE))
+                else:
+                    total = multiply(total, splat(0.5, _TILE))
+                store(out, row * _TILE, total)
+            last, before = before, last
