@@ -23,7 +23,7 @@ from graphflow.rewiring import ricci
 
 Row = dict[str, Any]
 
-FLOW_STEPS, SDRF_STEPS, MEMORY_LIMIT_MB = 5, 200, 2000
+FLOW_STEPS, SDRF_STEPS, MEMORY_LIMIT_MB = 3, 200, 2000
 LARGE_JOBS = {
     "Balanced Forman": lambda graph: gf.curvature.balanced_forman(graph),
     "SDRF, 100 steps": lambda graph: gf.rewiring.sdrf(graph, 100, remove_above=1).graph,
@@ -87,9 +87,10 @@ def against_slow_peer(
     job: str, name: str, ours: Callable[[], Any], peer: Callable[[], Any], target: int
 ) -> Row:
     """As `harness.row`, for a peer that takes seconds and so runs only once."""
-    first, theirs = harness.seconds(ours), []
-    peer_ms = 1000 * harness.seconds(lambda: theirs.append(peer()))
-    error = harness.relative_error(ours(), theirs[0])
+    results: list[np.ndarray] = []
+    first = harness.seconds(lambda: results.append(ours()))
+    peer_ms = 1000 * harness.seconds(lambda: results.append(peer()))
+    error = harness.relative_error(*results)
     assert error < 1e-6, f"{job} on {name}: the error is {error}."
     times = harness.compare(
         harness.timings({job: ours}, rounds=1)[job], {"GraphRicciCurvature": peer_ms}
@@ -100,7 +101,7 @@ def against_slow_peer(
     )
 
 
-def forman_rows(name: str) -> Iterator[Row]:
+def balanced_forman_row(name: str) -> Row:
     graph = load(name)
     g = graph.to_networkx()
     ours = functools.partial(gf.curvature.balanced_forman, graph)
@@ -108,7 +109,14 @@ def forman_rows(name: str) -> Iterator[Row]:
         "NetworkX sets": lambda: balanced_forman_by_sets(g),
         "GraphRicciCurvature": lambda: peer_forman(g, "balanced"),
     }
-    yield harness.row("Balanced Forman", name, ours, peers, tolerance=1e-12, target=100)
+    return harness.row(
+        "Balanced Forman", name, ours, peers, tolerance=1e-12, target=100
+    )
+
+
+def forman_rows(name: str) -> Iterator[Row]:
+    graph = load(name)
+    g = graph.to_networkx()
     for job, method in ("Forman", "1d"), ("Augmented Forman", "augmented"):
         ours = functools.partial(gf.curvature.forman, graph, augmented=method != "1d")
         peers = {"GraphRicciCurvature": functools.partial(peer_forman, g, method)}
@@ -123,7 +131,10 @@ def ollivier_row(name: str) -> Row:
 
 
 def flow_row(name: str) -> Row:
-    """On the largest component, since the peer discards the others."""
+    """On the largest component, since the peer discards the others.
+
+    The peer also computes the curvature under the final lengths: one pass more.
+    """
     whole = load(name).to_networkx()
     nodes = sorted(max(nx.connected_components(whole), key=len))
     graph = gf.Graph.from_scipy(nx.to_scipy_sparse_array(whole, nodes))
@@ -165,8 +176,9 @@ def memory_row(job: str, name: str) -> Row:
 
 def rows() -> Iterator[Row]:
     peer_ollivier(nx.path_graph(3))  # Imports it before the clock runs.
+    yield from forman_rows("cora")
     for name in "cora", "chameleon-filtered":
-        yield from forman_rows(name)
+        yield balanced_forman_row(name)
         yield ollivier_row(name)
         yield flow_row(name)
         yield sdrf_row(name)

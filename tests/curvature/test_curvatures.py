@@ -199,8 +199,9 @@ def test_graphs_without_a_curvature_are_refused_by_name(curvature):
         ({"idleness": 1.1}, "idleness"),
         ({"idleness": np.nan}, "idleness"),
         ({"lengths": np.ones(77)}, "each of the 78 rows"),
-        ({"lengths": np.zeros(78)}, "positive, finite lengths"),
-        ({"lengths": np.full(78, np.inf)}, "positive, finite lengths"),
+        ({"lengths": np.full(78, np.nan)}, "positive lengths"),
+        ({"lengths": np.zeros(78)}, "positive lengths"),
+        ({"lengths": np.full(78, 1e308)}, "positive lengths"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, message):

@@ -69,8 +69,8 @@ class Adjacency:
         """The same whether or not `i` and `j` are joined."""
         if self.degrees[i] < self.degrees[j]:
             # The search reads the list of every node on the right.
-            right, left, *rest = self.around(j, i)
-            return Surroundings(left, right, *rest)
+            mirrored = self.around(j, i)
+            return mirrored._replace(left=mirrored.right, right=mirrored.left)
         left, right = self._others(i, j), self._others(j, i)
         self._position[left[0]] = np.arange(left.shape[1])
         twins = self._position[right[0]]

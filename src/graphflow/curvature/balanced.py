@@ -10,7 +10,7 @@ from graphflow.curvature.skeleton import Neighbours, Offsets, PerEdge, Skeleton
 from graphflow.curvature.threads import in_chunks, kernel
 from graphflow.graph import Graph
 
-Counts = Int[np.ndarray, "*links"] | int
+Counts = Int[np.ndarray, "*links"] | np.integer | int
 
 
 class Cycles(NamedTuple):
@@ -37,8 +37,8 @@ def balanced_forman(graph: Graph) -> PerEdge:
     """
     skeleton = Skeleton.of(graph, "balanced_forman")
     skeleton.require_unweighted("balanced_forman")
-    degrees = skeleton.degrees.take(skeleton.ends)
-    return skeleton.per_edge(from_counts(*degrees, *count_cycles(skeleton)))
+    degree, other = skeleton.degrees.take(skeleton.ends)
+    return skeleton.per_edge(from_counts(degree, other, *count_cycles(skeleton)))
 
 
 def from_counts(
@@ -71,15 +71,21 @@ def count_cycles(skeleton: Skeleton) -> Cycles:
     )
 
 
-@extending.intrinsic
-def _count_bits(_: Any, word: Any) -> Any:
+def _emit_bit_count(_: Any, word: Any) -> Any:
     return types.int64(word), lambda _, builder, __, words: builder.ctpop(words[0])
 
 
+_count_bits: Any = extending.intrinsic(_emit_bit_count)
+
+
 @extending.register_jitable(_nrt=False)
-def _below(place: int) -> np.uint64:
+def _below(place: int | np.int64) -> np.uint64:
     """The word whose bits are set up to, but not at, `place`."""
-    return ~np.uint64(0) >> np.uint64(max(64 - place, 0)) if place > 0 else np.uint64(0)
+    return (
+        ~np.uint64(0) >> np.uint64(max(64 - int(place), 0))
+        if place > 0
+        else np.uint64(0)
+    )
 
 
 @kernel
@@ -108,7 +114,7 @@ def _count(
             following += 1
         end = np.int64(offsets[following])
         for block in range(begin, end, 64):
-            block_end, marked = min(block + 64, end), 0
+            block_end, marked = min(block + 64, int(end)), np.int64(0)
             for arc in range(np.uint64(block), np.uint64(block_end)):
                 k, bit = neighbours[arc], one << (arc - np.uint64(block))
                 marked += np.int64(offsets[k + one] - offsets[k])

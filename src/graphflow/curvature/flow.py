@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from graphflow.checks import require_whole
 from graphflow.curvature.skeleton import PerEdge, PerLink, Skeleton
-from graphflow.curvature.transport import checked, link_curvatures
+from graphflow.curvature.transport import checked_inputs, link_curvatures
 from graphflow.graph import Graph
 
 # An edge of curvature 1 would shrink to a point, where it has no curvature.
@@ -43,7 +43,7 @@ def ricci_flow(
         )
     if not 0 <= exponent <= 10:
         raise ValueError(f"exponent must be from 0 to 10, not {exponent!r}.")
-    skeleton, start = checked(graph, idleness, lengths, "ricci_flow")
+    skeleton, start = checked_inputs(graph, idleness, lengths, "ricci_flow")
     component = connected_components(skeleton.to_scipy())[1][skeleton.ends[0]]
     sizes = np.bincount(component)[component]
 
@@ -98,21 +98,19 @@ def _best_clusters(skeleton: Skeleton, lengths: PerLink) -> Int[np.ndarray, " no
     best = whole.copy()
     # A cluster bears the name of its first member, and later ones are appended.
     name, members = list(range(nodes)), [[node] for node in range(nodes)]
-    offsets = skeleton.offsets.tolist()
-    arcs = list(
-        zip(
-            skeleton.neighbours.tolist(), skeleton.per_arc(shares).tolist(), strict=True
-        )
-    )
+    offsets, neighbours = skeleton.offsets.tolist(), skeleton.neighbours.tolist()
+    arc_shares = skeleton.per_arc(shares).tolist()
     undivided = []
     for i, j in skeleton.ends.T[np.argsort(lengths, kind="stable")].tolist():
         if name[i] == name[j]:
             continue
         small, large = sorted([name[i], name[j]], key=lambda k: len(members[k]))
-        leaving = (
-            arc for k in members[small] for arc in arcs[offsets[k] : offsets[k + 1]]
+        between = sum(
+            arc_shares[arc]
+            for node in members[small]
+            for arc in range(offsets[node], offsets[node + 1])
+            if name[neighbours[arc]] == large
         )
-        between = sum(share for other, share in leaving if name[other] == large)
         whole[large] += whole[small] + between - 2 * volume[large] * volume[small]
         volume[large] += volume[small]
         best[large] = max(best[large] + best[small], whole[large])

@@ -37,6 +37,7 @@ class Problem(NamedTuple):
     row_label: Float[np.ndarray, " rows"]
     label: Float[np.ndarray, " columns"]
     rows: UInt32[np.ndarray, " rows"]
+    """With `columns`, where in the table of distances each lies."""
     columns: UInt32[np.ndarray, " columns"]
     order: UInt32[np.ndarray, " columns"]
     """The unfilled columns, then the filled, which end with those a search settled."""
@@ -44,6 +45,7 @@ class Problem(NamedTuple):
     """The column at `floor`."""
     first_row: Int[np.ndarray, " columns"]
     via_row: Int[np.ndarray, " columns"]
+    """With `via_column`, the way back to the search's source."""
     via_column: Int[np.ndarray, " rows"]
     queue: Int[np.ndarray, " rows"]
     seen_in: Int[np.ndarray, " rows"]
@@ -52,8 +54,8 @@ class Problem(NamedTuple):
     def up_to(cls, nodes: int, degree: int, pairs: int, dtype: np.dtype) -> "Problem":
         per_pair = np.empty(pairs, dtype), np.zeros(pairs), np.empty(pairs, np.int32)
         kinds = [np.float64] * 6 + [np.uint32] * 3 + [np.intp] * 6
-        per_node = (np.empty(degree + 1, kind) for kind in kinds)
-        return cls._make([*per_pair, np.zeros(nodes), *per_node])
+        per_neighbour = (np.empty(degree + 1, kind) for kind in kinds)
+        return cls._make([*per_pair, np.zeros(nodes), *per_neighbour])
 
 
 @kernel
@@ -153,7 +155,7 @@ def _find_path(
     best, end = np.inf, 0
     unsettled = unvisited = m
     queued = relaxed = 0
-    r, column = source, -1
+    r, column = source, np.int64(-1)
     while best > level + tie:
         if r >= 0:
             # Most searches end here, at a row that can switch to an unfilled column.
@@ -170,11 +172,11 @@ def _find_path(
                         best, end = base + p.floor[r], p.favourite[r]
                         p.via_row[end] = r
             r = p.next_row[r * m + column] if column >= 0 else -1
-        elif unvisited > unsettled:
+        elif unvisited > unsettled:  # On to the rows of a settled column.
             unvisited -= 1
             column = np.int64(order[unvisited])
             r = p.first_row[column]
-        elif relaxed < queued:
+        elif relaxed < queued:  # Label the filled columns from a visited row.
             row = p.queue[relaxed]
             base, start = p.row_label[row], np.uint64(row * m)
             for place in range(unsettled - 1, unfilled - 1, -1):
@@ -186,7 +188,7 @@ def _find_path(
                         unsettled -= 1
                         order[place], order[unsettled] = order[unsettled], c
             relaxed += 1
-        else:
+        else:  # This level is exhausted: settle the next.
             level = best
             for k in range(np.uint64(unfilled), np.uint64(unsettled)):
                 level = label[order[k]] if label[order[k]] < level else level

@@ -58,7 +58,7 @@ class Skeleton(NamedTuple):
             np.subtract(offsets[1:], offsets[:-1], dtype=np.intp),
             ends,
             arcs,
-            weights.astype(np.float64),
+            np.asarray(weights, np.float64),
             is_link,
         )
 
@@ -91,10 +91,11 @@ class Skeleton(NamedTuple):
             )
 
     def require_positive(self, values: PerLink, name: str, what: str) -> None:
-        for k in np.flatnonzero(~(np.isfinite(values) & (values > 0)))[:1]:
+        """Within a range in which no sum or product overflows or rounds to zero."""
+        for k in np.flatnonzero(~((values >= 1e-50) & (values <= 1e50)))[:1]:
             raise ValueError(
-                f"{what} needs positive, finite {name}, but edge {self.name(k)} has "
-                f"{values[k]:g}."
+                f"{what} needs positive {name}, from 1e-50 to 1e50, but edge "
+                f"{self.name(k)} has {values[k]:g}."
             )
 
     def per_link(self, values: Float[ArrayLike, " edges"], name: str) -> PerLink:

@@ -11,6 +11,7 @@ import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numba
 import numpy as np
@@ -19,7 +20,7 @@ from jaxtyping import Real
 from graphflow.threads import cores
 
 # Kernels allocate nothing, so they need not count references.
-kernel = numba.njit(
+kernel: Any = numba.njit(  # type: ignore[call-overload]
     cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
 )
 

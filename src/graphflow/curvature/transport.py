@@ -10,7 +10,7 @@ from graphflow.curvature.threads import in_chunks
 from graphflow.graph import Graph
 
 # Of neighbours, over the edges being solved at once. A pair takes 13 to 20 bytes.
-MAX_PAIRS = 2**27
+_MAX_PAIRS = 2**27
 
 
 def ollivier(
@@ -50,11 +50,11 @@ def lin_lu_yau(
 def _per_edge(
     graph: Graph, idleness: float, lengths: ArrayLike | None, what: str
 ) -> PerEdge:
-    skeleton, link_lengths = checked(graph, idleness, lengths, what)
+    skeleton, link_lengths = checked_inputs(graph, idleness, lengths, what)
     return skeleton.per_edge(link_curvatures(skeleton, idleness, link_lengths))
 
 
-def checked(
+def checked_inputs(
     graph: Graph, idleness: float, lengths: ArrayLike | None, what: str
 ) -> tuple[Skeleton, PerLink | None]:
     if np.ndim(idleness) or not 0 <= idleness <= 1:
@@ -62,10 +62,10 @@ def checked(
     skeleton = Skeleton.of(graph, what)
     skeleton.require_positive(skeleton.weights, "weights", what)
     sizes = skeleton.degrees[skeleton.ends] + 1
-    for link in np.flatnonzero(sizes[0] * sizes[1] > MAX_PAIRS)[:1]:
+    for link in np.flatnonzero(sizes[0] * sizes[1] > _MAX_PAIRS)[:1]:
         raise ValueError(
             f"{what} pairs the neighbourhoods at the two ends of an edge, up to "
-            f"{MAX_PAIRS:,} pairs, but edge {skeleton.name(link)} has "
+            f"{_MAX_PAIRS:,} pairs, but edge {skeleton.name(link)} has "
             f"{sizes[0, link]:,} × {sizes[1, link]:,}. balanced_forman has no limit."
         )
     if lengths is None:
@@ -84,8 +84,7 @@ def link_curvatures(
     # The solver is quickest with many small supplies and few large demands.
     first, second = skeleton.degrees[skeleton.ends]
     ends = np.where(first >= second, skeleton.ends, skeleton.ends[::-1]).T
-    # Scaled so that products stay in range; by a power of two, which rounds nothing.
-    weights = np.ldexp(skeleton.weights, -np.frexp(skeleton.weights.max())[1])
+    weights = skeleton.weights
     walk = *skeleton[:2], skeleton.per_arc(weights), skeleton.sum_at_nodes(weights)
 
     def solve(ends: Int[np.ndarray, "links 2"], table: Table) -> PerLink:
@@ -101,7 +100,7 @@ def link_curvatures(
             )
 
         per_pair = 3 if lengths is None else 10
-        in_chunks(solve_chunk, 500 + per_pair * pairs, MAX_PAIRS // pairs.max())
+        in_chunks(solve_chunk, 500 + per_pair * pairs, _MAX_PAIRS // pairs.max())
         return values
 
     for links, table in tables(skeleton, ends, lengths):

@@ -36,7 +36,8 @@ def draw_support(
         return i, right.nodes[choice]
     if (choice := choice - len(right.nodes)) < len(left.nodes):
         return left.nodes[choice], j
-    return rungs.draw(*divmod(choice - len(left.nodes), rungs.counts.shape[1]), rng)
+    row, column = divmod(choice - len(left.nodes), rungs.counts.shape[1])
+    return rungs.draw(row, column, rng)
 
 
 def _after_triangle(
