@@ -14,8 +14,9 @@ import torch
 import graphflow as gf
 
 P, Q, PENALTY, RATE = 0.025, 0.0017, 0.005, 0.1
-# Times are per epoch. Ours include the setup of a call, which the peers do untimed.
-EPOCHS, PEER_EPOCHS = 1000, 20
+# Times are per epoch. Our call covers the epochs between two of the talk's
+# measurements, and includes its setup; the peers set up untimed.
+EPOCHS, PEER_EPOCHS = 5000, 20
 
 Gradient = Callable[[int, torch.Tensor, torch.Tensor], tuple[torch.Tensor, ...]]
 

@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from graphflow import ops
 from graphflow.fields.base import FirstOrderField, Scalar, coefficient
 from graphflow.graph import Graph
-from graphflow.metrics.labels import UNLABELLED, checked_labels, out_of_range
+from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels, out_of_range
 from graphflow.metrics.numerics import matmul
 
 Matrix = Float[Array, "nodes channels"]
@@ -52,7 +52,7 @@ class CentralPath(FirstOrderField):
 
     def __init__(
         self,
-        labels: Int[ArrayLike, " nodes"],
+        labels: Labels,
         lambda_h: Float[ArrayLike, ""] = 0.005,
         lambda_w: Float[ArrayLike, ""] = 0.005,
         depth: int = 1,

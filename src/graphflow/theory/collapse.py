@@ -73,7 +73,7 @@ def central_path_traces(
     Near the expected SSBM the first falls and the second rises, if the second starts
     below `between_limit` and only until they level off.
     """
-    field = CentralPath(np.asarray(labels), lambda_h, lambda_w, shared=True)
+    field = CentralPath(labels, lambda_h, lambda_w, shared=True)
     traces = lambda h: metrics.class_variances(h, labels, graph=graph)
     end = np.asarray(ts)[-1]
     sol = solve(

@@ -22,7 +22,7 @@ class _Turn(NamedTuple):
     """Graphs that take a step together, and the rows of their nodes in the batch."""
 
     graph: Graph
-    nodes: Int[np.ndarray, " nodes"]
+    nodes: Int[Array | np.ndarray, " nodes"]
 
 
 def gufm_descent(
@@ -100,16 +100,18 @@ def _descend(
         own = eqx.tree_at(lambda m: m.labels, model, model.labels[turn.nodes])
         return own.setup(turn.graph, x[turn.nodes])
 
+    ctxs = list(map(setup, turns))
+
     def epoch(_: Array, state: tuple[list[Array], Array]) -> tuple[list[Array], Array]:
         xs, ws = state
         # Unrolled, since a scan would copy each graph out of a stack at every step.
-        for k, (graph, _) in enumerate(turns):
-            to_x, to_ws = gufm.gradient(model, graph, ctxs[k], xs[k], ws)
-            xs[k] = (xs[k] - rate * graph.num_graphs * to_x).astype(x.dtype)
-            ws = (ws - rate * to_ws).astype(x.dtype)
+        for k, turn in enumerate(turns):
+            to_x, to_ws = gufm.gradient(model, turn.graph, ctxs[k], xs[k], ws)
+            xs[k] -= (rate * turn.graph.num_graphs * to_x).astype(x.dtype)
+            ws -= (rate * to_ws).astype(x.dtype)
         return xs, ws
 
-    ctxs, rows = list(map(setup, turns)), [turn.nodes for turn in turns]
     start = [graph.zero_padding(x[nodes]) for graph, nodes in turns]
     xs, ws = jax.lax.fori_loop(0, epochs, epoch, (start, ws))
-    return x.at[jnp.concatenate(rows)].set(jnp.concatenate(xs)), ws
+    rows = jnp.concatenate([turn.nodes for turn in turns])
+    return x.at[rows].set(jnp.concatenate(xs)), ws

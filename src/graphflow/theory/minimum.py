@@ -74,9 +74,7 @@ def gufm_minimum(
     _, values, right = np.linalg.svd(b, full_matrices=False)
     balance, roots = (on_w / on_h) ** 0.25, np.sqrt(values)
     # From B itself, so that equal rows stay equal and zero rows zero.
-    inverse = np.divide(
-        1, roots, out=np.zeros_like(roots), where=roots > 1e-7 * roots[0]
-    )
+    inverse = 1 / np.where(roots > 1e-7 * roots[0], roots, np.inf)
     h, w = b @ (balance * right.T * inverse), roots[:, None] * right / balance
     w_self = w[:, num_classes:] if family == "F" else None
     return Fit(risk, h, w[:, :num_classes], w_self)
