@@ -44,7 +44,7 @@ def test_matrix_market(tmp_path):
     data = read(saved(tmp_path / "a.mtx.gz", BANNER + "symmetric" + entries))
     assert dense(data) == [[2, -0.5, 0], [-0.5, 0, 0], [0, 0, 0]]
     assert (list(data.node_ids), data.graph.directed) == ([1, 2, 3], False)
-    path = saved(tmp_path / "a.MTX", "\ufeff" + BANNER + "general" + entries)
+    path = saved(tmp_path / "a.txt", "\ufeff" + BANNER + "general" + entries)
     assert dense(read(path)) == [[2, 0, 0], [-0.5, 0, 0], [0, 0, 0]]
     joined = read(
         path, saved(tmp_path / "n.csv", "id,label\n2,a\n3,b\n1,a\n"), weight=False

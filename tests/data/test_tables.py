@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import graphflow as gf
-from graphflow.data.readers import distinct, limits
+from graphflow.data.readers import hashing, limits, names
 
 EDGES = "source,target,weight\nZoë,007,0.5\n007,NA,1250.25\nNew York,Zoë,2\nNA,=1+1,3\n"
 WEIGHTS = {
@@ -121,6 +121,7 @@ def test_however_it_is_saved_the_result_is_the_same(read, habit):
         ",left,right\n0,1,2\n1,2,30\n2,30,400\n",
         "id,left,right\n0,1,2\n1,2,30\n2,30,400\n",
         "Id,Source Node,Target Node\n0,1,2\n1,2,30\n2,30,400\n",
+        "a,b,start,end\n1,2,5,6\n2,30,5,6\n30,400,5,6\n",
         "from,to\n1,2\nfrom,to\n2,30\n30,400\n",
     ],
 )
@@ -193,6 +194,8 @@ def test_only_a_weight_is_taken_for_one(read):
         ("from,to,w\na,b,1\nTotal,,1\n", "line 3: .*the cell is empty", None),
         ("a,b\n#b,c\nc,d\n", "line 2: '#b' may be an id or start a comment", None),
         ("1\n2\n", "line 1: An edge needs two ids", None),
+        (",a,b\na,0,1\nb,1,0\n", "adjacency matrix", None),
+        ("0 1 0 0\n0 0 1 0\n0 0 0 1\n0 0 0 0\n", "adjacency matrix", None),
         ("source,target\n", "no edges", None),
         ("# nothing\n", "no rows", None),
     ],
@@ -326,10 +329,21 @@ def test_gzip_and_the_limits(read, tmp_path, monkeypatch):
         read(gzip.compress(b"1 2\n" * 251), name="edges.gz")
 
 
-@pytest.mark.parametrize("prefix", ["", "a longer name ", "x" * 300])
-def test_many_cells_are_numbered_exactly_even_if_hashes_collide(monkeypatch, prefix):
-    monkeypatch.setattr(distinct, "_FEW_CELLS", 0)
-    cells = [f"{prefix}{k}" for k in np.random.default_rng(0).zipf(1.1, 500)] + [""]
-    codes, values = distinct.distinct(pa.chunked_array([cells[:9], [], cells[9:]])[1:])
-    assert values[codes].tolist() == cells[1:]
+def test_many_cells_are_numbered_exactly_even_if_hashes_collide(read, monkeypatch):
+    monkeypatch.setattr(hashing, "_FIRST_BITS", 1)
+    cells = [f"é{k}" for k in np.random.default_rng(0).zipf(1.1, 500)] + [""]
+    codes, values = hashing.encode(pa.chunked_array([cells[:9], [], cells[9:]])[1:])
+    assert values.take(codes).to_pylist() == cells[1:]
     assert len(values) == len(set(cells[1:]))
+    monkeypatch.setattr(names, "_MANY_CELLS", 0)
+    assert weights(read(EDGES)) == WEIGHTS
+    monkeypatch.setattr(hashing, "_hashes", lambda chunk: np.zeros(len(chunk), "u8"))
+    assert weights(read(EDGES)) == WEIGHTS
+
+
+@pytest.mark.parametrize("top", ["", "person,friend\n", "Our club,\n\nwho,whom\n"])
+def test_the_node_table_settles_whether_the_first_row_is_an_edge(read, top):
+    nodes = "Our club\nage,member\n1,ann\n2,bob\n3,eve\n4,joe\n"
+    data = read(top + "ann,bob\neve,joe\n", nodes)
+    assert weights(data) == {("ann", "bob"): 1, ("eve", "joe"): 1}
+    assert data.features[:, 0].tolist() == [1, 2, 3, 4]

@@ -173,7 +173,7 @@ ALL, NONE = np.ones(90, bool), np.zeros(90, bool)
     ("options", "message"),
     [
         ({"model": "grandd"}, "no model 'grandd'"),
-        ({"splits": "public"}, "from thirds, random, not 'public'"),
+        ({"splits": "public"}, "from thirds, random, stratified, not 'public'"),
         ({"num_splits": 3}, "2 thirds splits, not 3"),
         ({"splits": gf.data.Splits(ALL, ALL, NONE)}, "node 0 is in more than one"),
         ({"splits": gf.data.Splits(ALL, NONE, NONE)}, "no labelled validation node"),

@@ -1,6 +1,5 @@
 """graphflow sweep"""
 
-from json import dumps
 from math import nan
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import graphflow as gf
-from graphflow.cli.common import cache_compiled_programs, fail
+from graphflow.cli.common import cache_compiled_programs, fail, show
 from graphflow.sweeps.settings import CollapseSettings
 
 
@@ -43,7 +42,7 @@ def sweep(
             "statuses": statuses,
             "final_nc1": final.reset_index().replace(nan, None).to_dict("records"),
         }
-        print(dumps(summary, indent=2))
+        show(summary)
     else:
         print("NC1 at the horizon, median over seeds:")
         print(final.nc1.unstack().to_string(float_format="{:.3g}".format, na_rep="n/a"))

@@ -1,13 +1,13 @@
 """graphflow train"""
 
-from json import dumps
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import graphflow as gf
-from graphflow.cli.common import cache_compiled_programs, fail
+from graphflow.cli.common import cache_compiled_programs, fail, parse_settings, show
+from graphflow.cli.source import Reading, is_named, open_source, tell_how_it_was_read
 
 
 def train(
@@ -24,28 +24,35 @@ def train(
     out: Path | None = None,
     workers: int | None = None,
     json: bool = False,
+    reading: Reading | None = None,
 ) -> None:
     """Train a node classifier on every split, and report its test scores in percent.
 
     Args:
-        model: mlp, gcn, gat, grand-l, grand-nl, blend, blend-knn, graphcon-gcn,
-            graphcon-gat, graphcon-tran, acmp-gcn, acmp-gat, graff or graff-nl.
-        data: A named dataset, such as cora or texas.
-        splits: public, geom-gcn, platonov or random (20 labels per class).
+        model: mlp, gcn, gat, grand-l, grand-nl, grand-nl-rw, blend, blend-knn,
+            graphcon-gcn, graphcon-gat, graphcon-tran, acmp-gcn, acmp-gat, graff or
+            graff-nl.
+        data: A named dataset such as cora, or an edge table or other graph file.
+        splits: public, geom-gcn, platonov, given (by the node table), random (20 labels
+            per class) or stratified (60/20/20%, the default if there are no splits).
         num_splits: Use only the first few splits, or draw this many random ones.
         largest_component: Keep only the largest connected component.
         seeds: Initialisations per split.
         seed: The first of them, and the seed of random splits.
         metric: By default roc_auc for two classes, and accuracy for more.
         settings: Changes to the preset, as in --set epochs=50 time=2.5.
-        out: A folder for checkpoints and results.json. The same command resumes.
+        out: A folder for checkpoints, results.json and predictions.csv. The same
+            command resumes.
         workers: Runs at a time.
         json: Print the whole result as JSON.
     """
     cache_compiled_programs()
+    dataset = open_source(data, reading)
+    if not is_named(data):
+        dataset = gf.data.prepare_features(dataset)
     result = gf.train(
         model,
-        data,
+        dataset,
         splits,
         num_splits=num_splits,
         largest_component=largest_component,
@@ -54,24 +61,12 @@ def train(
         metric=metric,
         out=out,
         workers=workers,
-        settings=dict(map(_setting, settings or [])),
+        settings=parse_settings(settings),
     )
-    print(dumps(result.to_dict(), indent=2) if json else result)
+    if not is_named(data):
+        tell_how_it_was_read(dataset)
+    show(result.to_dict() if json else result)
+    if out and not json:
+        show(f"Wrote results.json and predictions.csv to {out}")
     if result.diverged:
         fail(f"{result.diverged} runs diverged. Take more steps, or learn more slowly.")
-
-
-def _setting(assignment: str) -> tuple[str, Any]:
-    name, equals, text = assignment.partition("=")
-    if not equals:
-        raise ValueError(f"--set takes NAME=VALUE, not {assignment!r}.")
-    return name.replace("-", "_"), _value(text.strip().lower())
-
-
-def _value(text: str) -> Any:
-    for number in int, float:
-        try:
-            return number(text)
-        except ValueError:
-            continue
-    return {"true": True, "false": False}.get(text, text)

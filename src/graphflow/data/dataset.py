@@ -40,7 +40,8 @@ class Report(NamedTuple):
         fate = "counted once" if self.duplicates == "merge" else "weights added up"
         counts = (
             f"Read as {self.format}, {direction}. Edges listed: {self.listed:,}; "
-            f"repeats ({fate}): {self.repeated:,}; self-loops (kept): {self.self_loops:,}."
+            f"repeats ({fate}): {self.repeated:,}; "
+            f"self-loops (kept): {self.self_loops:,}."
         )
         return "\n".join([counts, *self.notes])
 

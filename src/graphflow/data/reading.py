@@ -1,5 +1,6 @@
 """The front door for your own graphs."""
 
+import functools
 import os
 import re
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from graphflow.data.readers import edges, folders, libraries, published
 from graphflow.data.readers.contents import Contents
 from graphflow.data.readers.limits import ReadError
 from graphflow.data.readers.nodes import join, read_nodes
-from graphflow.data.readers.table import Decimal, Dialect, Table
+from graphflow.data.readers.table import Decimal, Dialect, Table, read_table
 from graphflow.graph.arcs import Duplicates
 
 Fill = Literal["mean", "zero"]
@@ -86,7 +87,12 @@ def read(
 
     source = _path(path) if isinstance(path, str | os.PathLike) else path
     if isinstance(source, Path):
-        contents = _read_file(source, dialect, header, columns, weight, own)
+        peek = None
+        if isinstance(nodes, str | os.PathLike):
+            peek = functools.partial(read_table, _path(nodes), dialect, marked_ids=True)
+        contents = _read_format(source, encoding, weight, own) or edges.read_edges(
+            source, dialect, header, columns, weight, peek
+        )
     elif isinstance(source, pd.DataFrame):
         contents = edges.from_table(Table.from_frame("edges", source), columns, weight)
     elif hasattr(source, "is_multigraph"):
@@ -122,14 +128,13 @@ def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _read_file(
+def _read_format(
     path: Path,
-    dialect: Dialect,
-    header: bool | None,
-    columns: Sequence[str] | None,
+    encoding: str | None,
     weight: edges.Weight,
     attributes: tuple[str | None, Sequence[str] | None],
-) -> Contents:
+) -> Contents | None:
+    """None for an edge table."""
     path = _main_file(path) if path.is_dir() else path
     suffix, beside = _suffix(path), lambda name: path.with_name(name).exists()
     planetoid = re.fullmatch(_PLANETOID, path.name)
@@ -141,15 +146,22 @@ def _read_file(
         return folders.read_ogb(path.parent)
     if suffix == ".npz":
         return published.read_npz(path)
-    if suffix in (".mtx", ".mm"):
-        return libraries.read_matrix_market(path, dialect.encoding)
+    if suffix in (".mtx", ".mm") or _has_banner(path):
+        return libraries.read_matrix_market(path, encoding)
     if suffix in (".graphml", ".xml"):
         g = libraries.read_graphml(path)
         return libraries.from_networkx(path, "GraphML", g, weight, *attributes)
     if suffix == ".gml":
-        g = libraries.read_gml(path, dialect.encoding)
+        g = libraries.read_gml(path, encoding)
         return libraries.from_networkx(path, "GML", g, weight, *attributes)
-    return edges.read_edges(path, dialect, header, columns, weight)
+    return None
+
+
+def _has_banner(path: Path) -> bool:
+    if not path.is_file():  # A pipe can be read only once.
+        return False
+    with path.open("rb") as file:
+        return b"%%MatrixMarket" in file.read(20)
 
 
 def _main_file(folder: Path) -> Path:

@@ -80,8 +80,8 @@ def summarize(data: Dataset | Graph, bottlenecks: int = 5) -> Summary:
     """What `graphflow inspect` prints.
 
     >>> summary = summarize(Graph.from_edges([0, 1], [1, 2], num_nodes=4))
-    >>> summary.components, summary.spectral_gap, round(summary.largest_component_gap, 3)
-    (2, 0.0, 1.0)
+    >>> summary.components, summary.isolated_nodes, summary.spectral_gap
+    (2, 1, 0.0)
     """
     require_whole(0, bottlenecks=bottlenecks)
     if isinstance(data, Graph):

@@ -16,38 +16,37 @@ import jax
 import numpy as np
 
 from graphflow.data import Splits
-from graphflow.files import write_atomically
+from graphflow.files import Output
 from graphflow.training.loop import Progress
 
 FORMAT_VERSION = 1
-MANIFEST, SPLITS, RESULTS = "train.json", "splits.npz", "results.json"
+MANIFEST, SPLITS = "train.json", "splits.npz"
+RESULTS, PREDICTIONS = "results.json", "predictions.csv"
 
 _orbax_lock = threading.Lock()
 
 
 @dataclasses.dataclass(frozen=True)
 class Folder:
-    path: Path
+    output: Output
 
     @classmethod
     def claim(
         cls, out: str | os.PathLike[str], description: dict[str, Any], masks: Splits
     ) -> "Folder":
         """Start a folder, or reopen one that holds this very training."""
-        folder = cls(Path(out).expanduser().resolve())
-        if (folder.path / MANIFEST).exists():
-            folder.require(description)
-            return folder
-        for taken in (*folder.path.glob("run-*"), *folder.path.glob(RESULTS)):
-            raise FileExistsError(f"{taken} is in the way. Choose another folder.")
-        folder.path.mkdir(parents=True, exist_ok=True)
-        np.savez_compressed(archive := io.BytesIO(), **masks._asdict())
-        write_atomically(folder.path / SPLITS, archive.getvalue())
-        folder.write(MANIFEST, {"format_version": FORMAT_VERSION} | description)
+        identity = {"format_version": FORMAT_VERSION} | description
+        names = "run-*", SPLITS, RESULTS, PREDICTIONS
+        folder = cls(Output.claim(out, MANIFEST, identity, names))
+        if not (folder.path / SPLITS).exists():
+            np.savez_compressed(archive := io.BytesIO(), **masks._asdict())
+            folder.output.save({SPLITS: archive.getvalue()})
         return folder
 
-    def manifest(self) -> dict[str, Any]:
-        path = self.path / MANIFEST
+    @classmethod
+    def open(cls, out: str | os.PathLike[str]) -> "Folder":
+        """With the description that it holds."""
+        path = Path(out, MANIFEST).expanduser()
         try:
             manifest = json.loads(path.read_bytes())
             version = manifest["format_version"]
@@ -58,25 +57,18 @@ class Folder:
                 f"{path} has format version {version}, but this graphflow reads "
                 f"version {FORMAT_VERSION}. Upgrade graphflow."
             )
-        return manifest
+        return cls(Output(path.parent, MANIFEST, manifest))
+
+    @property
+    def path(self) -> Path:
+        return self.output.path.resolve()
 
     def require(self, description: dict[str, Any]) -> None:
-        flat = lambda record: (
-            record["settings"] | {k: v for k, v in record.items() if k != "settings"}
-        )
-        then, now = flat(self.manifest()), flat(description)
-        for key in (key for key in ["model", *now] if then.get(key) != now[key]):
-            raise FileExistsError(
-                f"{self.path} holds a different training: {key} was {then.get(key)!r}, "
-                f"and is now {now[key]!r}."
-            )
+        dataclasses.replace(self.output, identity=description).require_same()
 
     def splits(self) -> Splits:
         with np.load(self.path / SPLITS) as archive:
             return Splits(**archive)
-
-    def write(self, name: str, record: dict[str, Any]) -> None:
-        write_atomically(self.path / name, json.dumps(record, indent=2).encode())
 
     def save(self, run: int, progress: Progress) -> None:
         import orbax.checkpoint as ocp  # Slow to import.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from graphflow.checks import require_choice, require_whole
-from graphflow.data import Dataset, Splits, random_splits
+from graphflow.data import Dataset, Splits, random_splits, stratified_splits
 from graphflow.training.loop import Metric
 
-_RANDOM_SPLITS = 10
+_DRAWN = {"random": random_splits, "stratified": stratified_splits}
+_DRAWN_SPLITS = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,14 +39,20 @@ class Protocol:
             1, seeds=seeds, num_splits=1 if num_splits is None else num_splits
         )
         require_whole(0, seed=seed)
+        if data.num_classes < 2:
+            raise ValueError(
+                f"Training needs labels of two classes or more, and {data.name!r} has "
+                f"{data.num_classes}. Give a table of `nodes`, and set `label` to the "
+                "column with the classes."
+            )
         if splits is None or isinstance(splits, str):
             name = _known_name(data, splits)
         else:
             name, own = "custom", _as_rows(splits, data.graph.num_nodes)
             data = dataclasses.replace(data, splits={name: own})
         data = data.largest_component() if largest_component else data
-        if name == "random":
-            masks = random_splits(data, num_splits or _RANDOM_SPLITS, seed)
+        if name not in data.splits:
+            masks = _DRAWN[name](data, num_splits or _DRAWN_SPLITS, seed)
         else:
             masks = Splits(
                 *(mask[:num_splits] & (data.labels >= 0) for mask in data.splits[name])
@@ -94,7 +101,9 @@ class Protocol:
             for split, mask in enumerate(masks):
                 classes = len(np.unique(self.data.labels[mask]))
                 if classes == 0:
-                    raise ValueError(f"Split {split} has no labelled {part} node.")
+                    raise ValueError(
+                        f"Split {split} has no labelled {part} node. Label more nodes."
+                    )
                 if classes == 1 and self.metric == "roc_auc" and part != "train":
                     raise ValueError(
                         f"The {part} nodes of split {split} are all of one class, "
@@ -104,10 +113,10 @@ class Protocol:
 
 def _known_name(data: Dataset, name: str | None) -> str:
     distinct = {np.packbits(masks).tobytes() for masks in data.splits.values()}
-    if name is None and len(distinct) == 1:
-        return next(iter(data.splits))
+    if name is None and len(distinct) <= 1:
+        return next(iter(data.splits), "stratified")
     plain = lambda name: str(name).strip().lower().replace("_", "-")
-    choices = {plain(choice): choice for choice in [*data.splits, "random"]}
+    choices = {plain(choice): choice for choice in [*data.splits, *_DRAWN]}
     if plain(name) not in choices:
         known = ", ".join(choices.values())
         given = "" if name is None else f", not {name!r}"

@@ -2,16 +2,21 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.special
 from flax import nnx
 from jaxtyping import Float
 
+from graphflow import data as datasets
 from graphflow.files import environment
 from graphflow.functions import describe_function
 from graphflow.models import Model
 from graphflow.training.protocol import Protocol
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +64,27 @@ class Result:
     @property
     def diverged(self) -> int:
         return sum(run.diverged for run in self.runs)
+
+    def predictions(self, run: int = 0) -> "pd.DataFrame":
+        """One run's class for each node, under the ids and class names of the source.
+
+        `split` says what the node was in that run: only on a test node, or on one in no
+        part, is the prediction made without its label. A diverged run predicts nothing.
+        """
+        data, chosen = self.protocol.data, self.runs[run]
+        probabilities = scipy.special.softmax(chosen.logits, axis=1)
+        masks = self.protocol.masks._asdict()
+        return datasets.node_table(
+            data,
+            label=data.name_classes(data.labels),
+            split=np.select(
+                [mask[chosen.split] for mask in masks.values()], [*masks], ""
+            ),
+            predicted=data.name_classes(
+                np.where(chosen.diverged, -1, probabilities.argmax(1))
+            ),
+            probability=probabilities.max(1),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Scores, protocol, settings and versions, for JSON: NaN becomes None."""

@@ -2,12 +2,10 @@
 
 import dataclasses
 import os
-import sys
 import threading
 import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -19,9 +17,11 @@ from graphflow import data as datasets
 from graphflow import models
 from graphflow.checks import require_whole
 from graphflow.data import Dataset, Splits
+from graphflow.files import csv_bytes, json_bytes
 from graphflow.models import Model
+from graphflow.threads import cores, with_jax_settings
 from graphflow.training import loop
-from graphflow.training.checkpoints import RESULTS, Folder
+from graphflow.training.checkpoints import PREDICTIONS, RESULTS, Folder
 from graphflow.training.protocol import Protocol
 from graphflow.training.results import Result, Run, describe
 
@@ -50,12 +50,14 @@ def train(
     Args:
         model: A name in `gf.models.NAMES`, which brings its preset for the dataset, or
             a model such as `gf.models.GRAFF(width=32)`.
-        splits: "public", "geom-gcn", "platonov", "random" (20 labels per class) or your
-            own masks. May be left out if the dataset has just one kind.
+        splits: A key of `data.splits`, "random" (20 labels per class), "stratified"
+            (60%, 20% and 20% of each class) or your own masks. Left out, it is the
+            dataset's one kind, or "stratified" if it has none.
         num_splits: Use only the first few splits, or draw this many random ones.
         seeds: Initialisations per split, counting from `seed`.
         metric: "accuracy" or "roc_auc"; the latter is the default for two classes.
-        out: A folder for checkpoints and results.json. The same call resumes from it.
+        out: A folder for checkpoints, results.json and predictions.csv. The same call
+            resumes from it.
         workers: Runs at a time. Defaults to one per core for small graphs on a CPU.
         settings: Changes to the model's settings, such as `{"epochs": 50}`.
     """
@@ -73,9 +75,10 @@ def train(
     model = model.replace(**settings or {})
     if workers is None:
         is_small = protocol.data.graph.num_nodes * model.width <= _SMALL_STATE
-        workers = min(_cores(), 8) if is_small and jax.default_backend() == "cpu" else 1
+        workers = min(cores(), 8) if is_small and jax.default_backend() == "cpu" else 1
     require_whole(1, workers=workers)
 
+    protocol.data.require_features()
     inputs = model.prepare(protocol.data)
     folder = (
         None
@@ -87,7 +90,8 @@ def train(
         model, protocol, trainer.train_all(workers, checkpoint_seconds, progress)
     )
     if folder:
-        folder.write(RESULTS, result.to_dict())
+        scores, predictions = json_bytes(result.to_dict()), result.predictions()
+        folder.output.save({RESULTS: scores, PREDICTIONS: csv_bytes(predictions)})
     return result
 
 
@@ -98,8 +102,8 @@ def load(
 
     Pass `data` unless it is a named dataset, and `model` if it is your own.
     """
-    folder = Folder(Path(out).expanduser().resolve())
-    record = folder.manifest()
+    folder = Folder.open(out)
+    record = folder.output.identity
     if model is None:
         kinds = {type(m).__name__: m for m in map(models.preset, models.NAMES)}
         if record["model"] not in kinds:
@@ -135,35 +139,23 @@ class _Trainer:
     def train_all(
         self, workers: int, checkpoint_seconds: float, progress: bool
     ) -> list[Run]:
-        count, epochs, stop = (
-            len(self.protocol.runs),
-            self.model.epochs,
-            threading.Event(),
-        )
-        x64 = jax.config.values["jax_enable_x64"]  # Threads do not inherit a scope.
+        count, epochs = len(self.protocol.runs), self.model.epochs
+        stop = threading.Event()
 
+        @with_jax_settings
         def train_one(k: int) -> Run:
-            with jax.enable_x64(x64):
-                state, task, saved, shown = (
-                    self.resume(k),
-                    self._task(k),
-                    time.monotonic(),
-                    0,
-                )
-                while not (state.finished or stop.is_set()):
-                    state = loop.run_round(
-                        self.model, task, state, self.protocol.metric
-                    )
-                    bar.update(int(state.epoch) - shown)
-                    shown, is_due = (
-                        int(state.epoch),
-                        time.monotonic() - saved >= checkpoint_seconds,
-                    )
-                    if self.folder and (is_due or state.finished or stop.is_set()):
-                        self.folder.save(k, state)
-                        saved = time.monotonic()
-                bar.update(epochs - shown)
-                return self.evaluate(k, state)
+            state, task = self.resume(k), self._task(k)
+            saved, shown = time.monotonic(), 0
+            while not (state.finished or stop.is_set()):
+                state = loop.run_round(self.model, task, state, self.protocol.metric)
+                bar.update(int(state.epoch) - shown)
+                shown = int(state.epoch)
+                is_due = time.monotonic() - saved >= checkpoint_seconds
+                if self.folder and (is_due or state.finished or stop.is_set()):
+                    self.folder.save(k, state)
+                    saved = time.monotonic()
+            bar.update(epochs - shown)
+            return self.evaluate(k, state)
 
         with (
             tqdm(total=count * epochs, unit="epoch", disable=not progress) as bar,
@@ -219,10 +211,3 @@ class _Trainer:
         train, validation, _ = (mask[split] for mask in self.protocol.masks)
         labels = np.where(train | validation, self.protocol.data.labels, -1)
         return loop.Task(self.inputs, *map(jnp.asarray, (labels, train, validation)))
-
-
-def _cores() -> int:
-    """Those that this process may use, which on a cluster are not all."""
-    return (
-        len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    )

@@ -38,7 +38,7 @@ class Contents:
 
     @classmethod
     def from_matrix(cls, source: object, format: str, a: Any) -> Self:
-        """`a[i, j]` weighs i -> j. A symmetric matrix lists each undirected edge once."""
+        """`a[i, j]` weighs i -> j. Of a symmetric matrix, one triangle is listed."""
         if len(a.shape) != 2 or a.shape[0] != a.shape[1]:
             raise ReadError(source, f"An adjacency matrix is square, not {a.shape}.")
         require_nodes(source, a.shape[0])

@@ -1,7 +1,7 @@
 """Edge tables: which row is the header, and which columns are the ends and weights."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphflow.data.readers.contents import Contents, listing
+from graphflow.data.readers.contents import Contents
 from graphflow.data.readers.limits import ReadError
 from graphflow.data.readers.names import node_ids, suspect_ids
 from graphflow.data.readers.numbers import has_title_over_numbers, is_number, numbers
@@ -41,7 +41,10 @@ def read_edges(
     header: bool | None,
     columns: Sequence[str] | None,
     weight: Weight,
+    node_table: Callable[[], Table] | None = None,
 ) -> Contents:
+    """`node_table` is read only if the first row is in doubt."""
+
     def is_header(row: Sequence[str]) -> bool:
         asked_for = columns and {*map(key, columns)} <= {*map(key, row)}
         has_words = not all(map(is_number, row))
@@ -49,18 +52,21 @@ def read_edges(
 
     table = read_table(path, dialect, is_header)
     if not table.named and len(table.names) > 1:
-        is_first_row = _starts_with_header(table) if header is None else header
-        table = table.with_header() if is_first_row else table
+        if header is None:
+            header = _starts_with_header(table, node_table)
+        table = table.with_header() if header else table
     return from_table(table, columns, weight)
 
 
 def from_table(table: Table, columns: Sequence[str] | None, weight: Weight) -> Contents:
     if not len(table):
         raise ReadError(table.source, "It has a header, but no edges.")
+    _refuse_matrix(table)
     ends = [*map(table.column_named, columns)] if columns else _end_columns(table)
     table = _without_repeated_headers(table, ends)
     (senders, receivers), ids = node_ids(table, ends)
-    contents = Contents(table.source, "edge table", as_list(ids), senders, receivers)
+    names = range(len(ids)) if isinstance(ids, pd.RangeIndex) else ids.tolist()
+    contents = Contents(table.source, "edge table", names, senders, receivers)
     contents.place = lambda row, unit=table.unit, at=table.places: f"{unit} {at[row]}"
     contents.directed = any(re.match(_DIRECTED, line) for line in table.comments)
     used = [*ends]
@@ -71,22 +77,8 @@ def from_table(table: Table, columns: Sequence[str] | None, weight: Weight) -> C
     for column in _weight_column(table, ends, weight):
         contents.weights, used = _weights(table, column, weight), [*used, column]
         contents.notes.append(f"Weights are from column {table.names[column]!r}.")
-    contents.notes += describe(table, used) + suspect_ids(table.source, ids)
+    contents.notes += table.passed_over(used) + suspect_ids(table.source, ids)
     return contents
-
-
-def describe(table: Table, used: Sequence[int]) -> list[str]:
-    """What was passed over."""
-    name = table.source.name if isinstance(table.source, Path) else table.source
-    ignored = [table.names[k] for k in sorted({*range(len(table.names))} - {*used})]
-    notes = [f"Ignored columns of {name}: {listing(ignored)}."] * bool(ignored)
-    if table.titles:
-        notes.append(f"Title rows skipped in {name}: {table.titles}.")
-    return notes
-
-
-def as_list(ids: pd.Index) -> Sequence:
-    return range(len(ids)) if isinstance(ids, pd.RangeIndex) else ids.tolist()
 
 
 def _ends(names: Sequence[str]) -> list[int]:
@@ -102,7 +94,9 @@ def _ends(names: Sequence[str]) -> list[int]:
 
 
 def _end_columns(table: Table) -> list[int]:
-    if ends := _ends(table.names):
+    ends = _ends(table.names)
+    # After two other columns, a plain start and end are dates.
+    if ends and (key(table.names[ends[0]]) != "start" or min(ends) < 2):
         return ends
     # pandas and R put the row numbers first, in a column without a name.
     others = [
@@ -115,48 +109,66 @@ def _end_columns(table: Table) -> list[int]:
     return others[:2]
 
 
-def _starts_with_header(table: Table) -> bool:
+def _starts_with_header(table: Table, node_table: Callable[[], Table] | None) -> bool:
     """For names that `_ends` does not know, judged by the rows below."""
-    first = table.row(0)
+    first, below = table.row(0), [table.cells[k][1:] for k in (0, 1)]
     if len(table) == 1 or any(map(is_number, first[:2])):
         return first[:3] == ["", "0", "1"]  # pandas, for columns without names
     if not first[0] or any(key(name) in _WEIGHTS for name in first[2:]):
         return True
     if all(has_title_over_numbers(table, column) for column in (0, 1)):
         return True
-    below = [table.cells.column(k)[1:] for k in (0, 1)]
-    for cells in below:
-        if pc.any(
-            pc.is_in(pc.utf8_trim_whitespace(cells), pa.array(first[:2]))
-        ).as_py():
-            return False
+    if _holds_any(below, first[:2]):
+        return False
     if any(has_title_over_numbers(table, k) for k in range(len(first))):
         return True
-    if any(map(is_number, first)):
-        return False
+    if node_table:
+        return not _holds_any(node_table().cells.columns, first[:2])
+    # Such as n1 above n7, or a above c.
     shape = lambda name: re.sub(r"\d+", "0", re.sub(r"^\w$", "a", name.strip()))
     shapes = {shape(name) for cells in below for name in cells[:1000].to_pylist()}
-    if first[:2] == ["u", "v"] or not shapes & {*map(shape, first[:2])}:
-        # Such as gene1 and gene2, or person_a and person_b.
-        stems = [re.subn(r"(?i)\W?[12abuv]$", "", name) for name in first[:2]]
-        if stems[0] == stems[1] and stems[0][1]:
-            return True
-        raise table.error(
-            0,
-            f"{first[0]!r} and {first[1]!r} may be the names of columns or of nodes. "
-            "Set `header` to say which, or call the columns source and target.",
+    is_alike = shapes & {*map(shape, first[:2])} and first[:2] != ["u", "v"]
+    if is_alike or any(map(is_number, first)):
+        return False
+    # Such as gene1 and gene2, or person_a and person_b.
+    stems = [re.subn(r"(?i)\W?[12abuv]$", "", name) for name in first[:2]]
+    if stems[0] == stems[1] and stems[0][1]:
+        return True
+    raise table.error(
+        0,
+        f"{first[0]!r} and {first[1]!r} may be the names of columns or of nodes. Set "
+        "`header` to say which, or call the columns source and target.",
+    )
+
+
+def _holds_any(columns: Sequence[pa.ChunkedArray], names: Sequence[str]) -> bool:
+    found = (pc.is_in(pc.utf8_trim_whitespace(c), pa.array(names)) for c in columns)
+    return any(pc.any(each).as_py() for each in found)
+
+
+def _refuse_matrix(table: Table) -> None:
+    """A square of numbers, with or without the nodes' names along two sides."""
+    width = len(table.names)
+    if width == len(table) + 1 and table.named:
+        is_matrix = width > 2 and table.names[1:] == table.cells[0].to_pylist()
+    else:
+        rows = (table.row(k) for k in range(width))
+        is_matrix = width == len(table) > 3 and all(
+            re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for row in rows for cell in row
         )
-    return False
+    if is_matrix:
+        raise ReadError(
+            table.source,
+            "This is an adjacency matrix. List one edge a row, or save it as Matrix "
+            "Market.",
+        )
 
 
 def _without_repeated_headers(table: Table, ends: Sequence[int]) -> Table:
     """Files that were joined end to end have several."""
-    if (
-        not table.named
-        or pc.index(table.cells[ends[0]], table.names[ends[0]]).as_py() < 0
-    ):
+    repeats = [pc.equal(table.cells[k], table.names[k]) for k in ends]
+    if not (table.named and pc.any(repeats[0]).as_py()):
         return table
-    repeats = [pc.equal(table.cells.column(k), table.names[k]) for k in ends]
     others = np.flatnonzero(~np.logical_and(*repeats))
     # In a network of flows, source and target are also the names of nodes.
     is_name = pc.sum(repeats[0]).as_py() + pc.sum(repeats[1]).as_py()

@@ -132,25 +132,36 @@ def find_layout(
         raise ReadError(path, "It has no rows.")
     widths = Counter(len(row) for _, row in reversed(sample))
     width = widths.most_common(1)[0][0]
+    width = len(sample[0][1]) if width == 1 and separator != " " else width
     for k, (line, row) in enumerate(sample[:_MOST_TITLE_ROWS]):
         names = _without_empty_end(row)
         if is_header(row) and (k == 0 or width in (len(row), len(names))):
             return Layout(names, len(names), line, k)
 
-    # Without a known header, only a table of numbers tells its title from a row.
-    titles = 0
-    if re.fullmatch(NUMBER, sample[-1][1][0]):
-        is_title = lambda row: (
-            not re.fullmatch(NUMBER, row[0])
-            and (len(row) != width or len(_without_empty_end(row)) < min(2, width))
-        )
-        titles = next((k for k, (_, r) in enumerate(sample) if not is_title(r)), 0)
+    titles = _count_titles([row for _, row in sample], width)
     above = sample[titles][0] - 1
     for comment in comments[:above]:
         row = next(_reader(iter([comment.lstrip("#% ")]), separator), [])
         if len(row) == width and is_header(row):
             return Layout(row, width, above, titles)
     return Layout(None, width, above, titles)
+
+
+def _count_titles(sample: list[list[str]], width: int) -> int:
+    """Above a table without a known header: rows that cannot be taken for its own."""
+    is_numbered = re.fullmatch(NUMBER, sample[-1][0])
+    for k, row in enumerate(sample[:_MOST_TITLE_ROWS]):
+        is_lone = len(_without_empty_end(row)) < min(2, width)
+        is_id = any(row[0] in other for other in sample[k + 1 :])
+        # "ann," may be a node without a label, and "ann bob 1" a faulty edge.
+        is_title = (
+            is_lone or len(row) != width
+            if is_numbered
+            else is_lone and (len(row) == 1 or " " in row[0])
+        )
+        if not is_title or is_id or re.fullmatch(NUMBER, row[0]):
+            return k
+    return 0
 
 
 def _reader(lines: Iterator[str], separator: str, strict: bool = False) -> "csv.Reader":

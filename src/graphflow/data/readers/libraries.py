@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy.io
 
+from graphflow.data.readers.attributes import with_attributes
 from graphflow.data.readers.contents import Contents
 from graphflow.data.readers.edges import Weight
 from graphflow.data.readers.limits import (
@@ -21,7 +22,6 @@ from graphflow.data.readers.limits import (
     require_bytes,
     require_nodes,
 )
-from graphflow.data.readers.nodes import with_attributes
 from graphflow.data.readers.numbers import numbers
 from graphflow.data.readers.table import Table
 from graphflow.graph import Graph

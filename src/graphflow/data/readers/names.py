@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from jaxtyping import Int
 
 from graphflow.data.readers.contents import listing
-from graphflow.data.readers.distinct import distinct
 from graphflow.data.readers.numbers import MISSING, is_numeric, numbers
 from graphflow.data.readers.table import Table
 from graphflow.files import FORMULA
@@ -21,6 +20,7 @@ Codes = Int[np.ndarray, " rows"]
 # 12, 12.0 and NumPy's 1.2e+01, but not 012.
 _WHOLE = r"(0|-?[1-9]\d{0,17})(\.0+)?|-?\d(\.\d+)?[eE]\+0\d"
 _LOOKUP_PER_ROW = 8
+_MANY_CELLS = 4_000_000  # Fewer do not repay loading a compiled kernel.
 
 
 def node_ids(table: Table, columns: Sequence[int]) -> tuple[list[Codes], pd.Index]:
@@ -32,7 +32,7 @@ def node_ids(table: Table, columns: Sequence[int]) -> tuple[list[Codes], pd.Inde
         except pa.ArrowInvalid:
             pass
     text = pa.chunked_array([chunk for c in cells for chunk in c.chunks], pa.string())
-    codes, spellings = distinct(text)
+    codes, spellings = _encoded(text)
     ids = clean(spellings)
     for wrong, cause in [
         (ids == "", "is not an id: the cell is empty."),
@@ -44,8 +44,11 @@ def node_ids(table: Table, columns: Sequence[int]) -> tuple[list[Codes], pd.Inde
         if wrong.any():
             column, row = divmod(wrong.to_numpy(bool)[codes].argmax(), len(table))
             raise table.cell_error(row, columns[column], cause)
-    order, unique = pd.factorize(_as_integers(ids), sort=True)
-    return np.split(order.astype(np.int32)[codes], len(columns)), unique
+    ids = _as_integers(ids)
+    ranks = np.asarray(pc.rank(pa.array(ids), tiebreaker="dense"), np.int32) - 1
+    rows = np.empty(ranks.max() + 1, int)
+    rows[ranks] = np.arange(len(ranks))
+    return np.split(ranks[codes], len(columns)), pd.Index(ids.take(rows))
 
 
 def suspect_ids(source: object, ids: pd.Index) -> list[str]:
@@ -68,7 +71,7 @@ def suspect_ids(source: object, ids: pd.Index) -> list[str]:
 
 def classes(table: Table, column: int) -> tuple[Codes, list[Hashable], list[str]]:
     """Labels from 0, with -1 where there is none; the classes' names; and notes."""
-    codes, spellings = distinct(table.cells.column(column))
+    codes, spellings = _encoded(table.cells.column(column))
     names = clean(spellings)
     missing = names.str.lower().isin(set(MISSING) - {"none", "-"})
     if names[names != ""].str.fullmatch("[A-Z]{2}").sum() == (names != "").sum() > 1:
@@ -110,18 +113,30 @@ def fold(names: pd.Series) -> pd.Series:
     return names.str.lower().str.rstrip(".")
 
 
+def _encoded(text: pa.ChunkedArray) -> tuple[Codes, pd.Series]:
+    """Each cell's position among the distinct cells, and those."""
+    encoded = None
+    if len(text) > _MANY_CELLS:
+        from graphflow.data.readers.hashing import encode
+
+        encoded = encode(text)
+    codes, values = encoded or pd.factorize(pd.array(text, "string[pyarrow]"))
+    return codes, pd.Series(values, dtype="string[pyarrow]")
+
+
 def _natural_numbers(cells: pa.ChunkedArray) -> Int[np.ndarray, " rows"]:
     values = cells.cast(pa.int64())
     if pc.any(pc.not_equal(cells.filter(pc.less(cells, "1")), "0")).as_py():
         raise pa.ArrowInvalid("Some start with a zero or a sign.")
-    return values.to_numpy()
+    is_small = pc.max(values).as_py() < 2**31
+    return (values.cast(pa.int32()) if is_small else values).to_numpy()
 
 
 def _numbered(columns: list[np.ndarray]) -> tuple[list[Codes], pd.Index]:
     size = max(int(values.max(initial=-1)) for values in columns) + 1
     if size > _LOOKUP_PER_ROW * len(columns[0]):
         codes, ids = pd.factorize(np.concatenate(columns), sort=True)
-        return np.split(codes, len(columns)), pd.Index(ids)
+        return np.split(codes, len(columns)), pd.Index(ids, np.int64)
     used = np.zeros(size, bool)
     for values in columns:
         used[values] = True

@@ -1,6 +1,7 @@
 """A table of text cells that knows where each of its rows came from."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphflow.data.readers import layout
+from graphflow.data.readers.contents import listing
 from graphflow.data.readers.layout import SEPARATORS, IsHeader, Layout
 from graphflow.data.readers.limits import ReadError, read_text
 
@@ -49,7 +51,7 @@ class Table:
         cells = pa.table(columns, list(map(str, frame.columns)))
         return cls(source, cells, frame.index, unit, dialect=Dialect(decimal="."))
 
-    @property
+    @functools.cached_property
     def names(self) -> list[str]:
         return self.cells.column_names
 
@@ -79,8 +81,17 @@ class Table:
             return self.names.index(name)
         for column in self.find([key(name)]):
             return column
-        shown = ", ".join(self.names[:20])
+        shown = listing(self.names, most=20)
         raise ReadError(self.source, f"It has no column {name!r}, only {shown}.")
+
+    def passed_over(self, used: Sequence[int]) -> list[str]:
+        """Notes on the other columns, and on the title."""
+        name = getattr(self.source, "name", self.source)
+        ignored = [self.names[k] for k in sorted({*range(len(self.names))} - {*used})]
+        notes = [f"Ignored columns of {name}: {listing(ignored)}."] * bool(ignored)
+        if self.titles:
+            notes.append(f"Title rows skipped in {name}: {self.titles}.")
+        return notes
 
     def with_header(self) -> Self:
         """The first row becomes the names."""
@@ -129,7 +140,7 @@ def read_table(
 
 
 def _parse_regular(text: bytes, separator: str, shape: Layout) -> tuple[list, Any]:
-    """The quick way, on all cores, for one row a line and one separator between cells."""
+    """The quick way, for one row a line and just one separator between cells."""
     start = 0
     for _ in range(shape.above):
         start = text.find(b"\n", start) + 1 or len(text)
@@ -149,7 +160,7 @@ def _parse_regular(text: bytes, separator: str, shape: Layout) -> tuple[list, An
         if count != len(cells) or f'{separator} "'.encode() in text:
             raise pa.ArrowInvalid("Quoted cells span lines, or follow a space.")
     lines: Any = range(shape.above + 1, shape.above + 1 + len(cells))
-    if pc.min(cells.column(0)).as_py()[:1] <= " ":  # Else no row can be blank.
+    if pc.any(pc.less(cells[0], "!")).as_py():  # Else no row can be blank.
         joined = pc.binary_join_element_wise(*cells.columns, "")
         filled = pc.not_equal(pc.ascii_trim_whitespace(joined), "")
         cells, lines = cells.filter(filled), np.flatnonzero(filled) + lines.start
