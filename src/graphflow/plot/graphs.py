@@ -80,7 +80,10 @@ def curvature(
             range(n) if graph.node_ids is None else graph.node_ids
         ):
             shown = style.text(name)
-            ax.text(x[k], y[k], shown, ha="center", va="center_baseline", size=7)
+            tag = ax.text(x[k], y[k], shown, ha="center", va="center_baseline", size=7)
+            if len(shown) > 2:  # Wider than its disc.
+                box = {"boxstyle": "round,pad=0.45", "fc": fill, "ec": "0.3", "lw": rim}
+                tag.set_bbox(box)
     ax.set_aspect("equal", "datalim")
     ax.set_axis_off()  # A layout's coordinates mean nothing.
     if label is not None:

@@ -60,8 +60,9 @@ def _nc1_over_grid(results: xr.Dataset) -> Figure:
 
 
 def _over_depth(results: xr.Dataset) -> Figure:
-    rows = {"energy": "Dirichlet energy", "rayleigh": "energy / ‖X‖²", "nc1": "NC1"}
+    rows = "energy", "rayleigh", "nc1"
     results = results.sel(t=results.t > 0)
+    results["energy"] = results.energy.assign_attrs(long_name="Dirichlet energy")
     families = {
         title: present
         for title, family in FAMILIES.items()
@@ -69,10 +70,10 @@ def _over_depth(results: xr.Dataset) -> Figure:
     }
     figure, panels = _panels(len(rows), len(families), sharex=True, sharey="row")
     for column, (title, names) in zip(panels.T, families.items(), strict=True):
-        for ax, (output, label) in zip(column, rows.items(), strict=True):
+        for ax, output in zip(column, rows, strict=True):
             curves(results[output].sel(field=names), "t", "field", log=True, ax=ax)
             ax.get_legend().remove()
-            ax.set(xscale="log", xlabel="depth, as time $t$", ylabel=label)
+            ax.set(xscale="log", xlabel="depth, as time $t$")
             ax.label_outer()
         place = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
         column[0].legend(title=title, frameon=False, fontsize="small", **place)

@@ -20,6 +20,7 @@ LABELS: dict[Hashable, str] = {
     "lambda_h": r"$\lambda_H$",
     "lambda_w": r"$\lambda_W$",
     "t": "time $t$",
+    "rayleigh": "energy / ‖X‖²",
     "nc1": "NC1",
     "nc2": "NC2",
     "nc3": "NC3",
