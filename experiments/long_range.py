@@ -64,11 +64,11 @@ def long_range(
     """
     Args:
         clique: The numbers of nodes in a clique.
-        quick: Cliques of 8 alone, with fewer barbells and one split instead of three.
+        quick: Cliques of 14 alone, with fewer barbells and one split instead of three.
         out: The folder for results.csv and the figure.
     """
     cache_compiled_programs()
-    clique, count, num_splits = ([8], 120, 1) if quick else (clique, 400, 3)
+    clique, count, num_splits = ([14], 80, 1) if quick else (clique, 400, 3)
     sizes = {"count": count, "largest": max(clique), "num_splits": num_splits}
     grid = {"method": list(METHODS), "clique": clique}
     results = gf.sweep(functools.partial(train, **sizes), grid, out, dims="split")

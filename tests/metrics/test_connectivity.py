@@ -55,7 +55,8 @@ def test_a_long_path_has_its_closed_forms():
     assert_allclose(effective_resistance(graph, 7, n - 1), n - 8, 1e-9)
 
 
-def test_a_large_grid_has_its_closed_form():
+def test_a_large_grid_has_its_closed_form_on_several_threads(monkeypatch):
+    monkeypatch.setattr("graphflow.metrics.laplace._ARCS_PER_THREAD", 10_000)
     graph = gf.Graph.from_networkx(nx.grid_2d_graph(100, 101))
     expected = 4 * np.sin(np.pi / 202) ** 2
     assert_allclose(spectral_gap(graph, "combinatorial"), expected, 1e-7)

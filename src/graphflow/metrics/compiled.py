@@ -1,15 +1,22 @@
 """What the Numba kernels that walk a graph on the host share."""
 
+from typing import Any
+
 import numba
 import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
+from numba.cpython.unsafe import numbers
 from numba.extending import register_jitable
 
 Vector = Float[np.ndarray, " nodes"]
 Indices = Int[np.ndarray, " _"]
 
-kernel = numba.njit(
+_njit: Any = numba.njit  # Its annotation lacks some options.
+
+plain_kernel = _njit(cache=True, nogil=True, no_cfunc_wrapper=True)
+# Sums may be reordered, and so vectorised.
+kernel = _njit(
     cache=True,
     nogil=True,
     error_model="numpy",
@@ -18,6 +25,7 @@ kernel = numba.njit(
 )
 # For what a kernel calls in its inner loop, where counting references would dominate.
 helper = register_jitable(_nrt=False)
+trailing_zeros: Any = numbers.trailing_zeros
 
 
 def unsigned_indices(matrix: scipy.sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

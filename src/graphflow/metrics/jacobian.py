@@ -47,8 +47,8 @@ def sensitivity(
         for first in range(start, start + count, size):
             pairs = order[first : min(first + size, start + count)]
             rows = np.resize(sources.flat[pairs], size)
-            blocks = _jacobian(function, x, args, rows, np.asarray(target))
-            blocks = np.asarray(blocks, np.float64)[: len(pairs)]
+            padded = _jacobian(function, x, args, rows, np.asarray(target))
+            blocks = np.asarray(padded, np.float64)[: len(pairs)]
             if not np.isfinite(blocks).all():
                 raise FloatingPointError(
                     f"The Jacobian at node {target} is not finite."
@@ -88,8 +88,8 @@ def _jacobian(
     function: Callable[..., Any],
     x: Any,
     args: tuple,
-    sources: Int[Array, " sources"],
-    target: Int[Array, ""],
+    sources: Int[np.ndarray, " sources"],
+    target: Int[np.ndarray, ""],
 ) -> Float[Array, "sources outputs inputs"]:
     def output(x: Any) -> Float[Array, " outputs"]:
         y = function(x, *args)
@@ -104,7 +104,7 @@ def _jacobian(
     return jax.lax.map(gradient, jnp.eye(len(y), dtype=y.dtype)).swapaxes(0, 1)
 
 
-def _rows(tree: Any, nodes: Int[Array, " rows"]) -> Float[Array, "rows channels"]:
+def _rows(tree: Any, nodes: Int[np.ndarray, " rows"]) -> Float[Array, "rows channels"]:
     parts = (part[nodes].reshape(len(nodes), -1) for part in jax.tree.leaves(tree))
     return jnp.concatenate(list(parts), axis=1)
 

@@ -8,13 +8,18 @@ import functools
 import math
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import scipy.linalg
 import scipy.sparse
 from jaxtyping import Float
 
-from graphflow.metrics.compiled import Indices, Vector, kernel, unsigned_indices
+from graphflow.metrics.compiled import (
+    Indices,
+    Vector,
+    kernel,
+    plain_kernel,
+    unsigned_indices,
+)
 from graphflow.metrics.elimination import Factor
 from graphflow.threads import cores
 
@@ -108,7 +113,8 @@ class Circuit:
                 return self.currents(basis[0], image[0])
             np.subtract(correction, _dot(mass, correction) / volume, out=basis[1])
             self.currents(basis[1], image[1])
-            mix = _lowest_mix(*_products(basis, image, mass), size)
+            energies, overlaps = _products(basis, image, mass)
+            mix = _lowest_mix(energies, overlaps, size)
             value, size = _advance(basis, image, mix), 3
         raise RuntimeError("The spectral gap did not converge.")
 
@@ -127,8 +133,7 @@ def _lowest_mix(
     return mix
 
 
-# Without fast maths, since rows are too short to gain from being vectorised.
-@numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True)
+@plain_kernel  # Rows are too short to gain from being vectorised.
 def _currents(
     offsets: Indices,
     columns: Indices,

@@ -1,12 +1,11 @@
 """Joining nodes that are a few hops apart, or all of them."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from graphflow.checks import require_whole
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Arcs
-from graphflow.metrics.compiled import Indices, kernel
+from graphflow.metrics.compiled import Indices, kernel, trailing_zeros
 from graphflow.rewiring.result import MAX_ARCS, Rewiring, require_room, rewired
 
 

@@ -8,14 +8,13 @@ import itertools
 
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from graphflow.checks import require_whole
 from graphflow.curvature.threads import in_chunks
 from graphflow.fields.nearest import check_points, knn_graph
 from graphflow.graph import Graph
 from graphflow.graph.arcs import from_edges
-from graphflow.metrics.compiled import helper, kernel
+from graphflow.metrics.compiled import helper, kernel, trailing_zeros
 from graphflow.ops.cpu.memory import at
 from graphflow.ops.cpu.vectors import add, load, multiply, splat, store, subtract
 from graphflow.rewiring.heap import replace_largest

@@ -48,7 +48,7 @@ def _pick(
     """Floyd's sampling, among the arcs that are not kept yet: all but a self-loop."""
     drawn = 0
     for node in range(len(offsets) - 1):
-        first, stop = np.int64(offsets[node]), np.int64(offsets[node + 1])
+        first, stop = int(offsets[node]), int(offsets[node + 1])
         if stop - first <= k:
             kept[first:stop] = True
             continue
