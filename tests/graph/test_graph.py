@@ -197,3 +197,10 @@ def test_a_graph_large_enough_for_threads_matches_scipy(directed):
     np.testing.assert_array_equal(graph.pattern.rows_by_column, expected.indices)
     by_column = np.asarray(graph.receivers)[np.asarray(graph.pattern.entries_by_column)]
     np.testing.assert_array_equal(by_column, expected.indices)
+
+
+def test_padding_again_replaces_the_padding():
+    path = Graph.from_edges([0, 1], [1, 2])
+    again = gf.pad(gf.pad(path, num_nodes=9, num_edges=7), num_nodes=5, num_edges=3)
+    assert (again.num_nodes, again.num_arcs, again.sizes) == (5, 6, [3])
+    assert again.edges.tolist() == [[0, 1], [1, 2]]

@@ -1,5 +1,6 @@
 """Gradient flow of the graph unconstrained features model (Kothapalli et al., 2023)."""
 
+import functools
 import operator
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels, out_of_
 from graphflow.metrics.numerics import matmul
 
 Matrix = Float[Array, "nodes channels"]
+
+_MOST_UNROLLED = 8
 
 
 class Problem(NamedTuple):
@@ -91,7 +94,9 @@ class CentralPath(FirstOrderField):
         classifiers, errors = self._fit(x, graph, ctx)
         # Pulling back the errors first moves classes, not channels, along the arcs.
         pulled = self.convolve(ctx.shares * errors, graph, ctx, reverse=True)
-        return -_times_own(pulled, classifiers.mT, graph) - ctx.lambda_h * x
+        return ops.materialize(
+            -_times_own(pulled, classifiers.mT, graph) - ctx.lambda_h * x
+        )
 
     def energy(self, x: Matrix, graph: Graph, ctx: Problem) -> Scalar:
         """The risk at the optimal W, summed over a batch's graphs unless `shared`."""
@@ -148,6 +153,10 @@ def _times_own(
     x: Float[Array, "nodes m"], matrices: Float[Array, "graphs m n"], graph: Graph
 ) -> Float[Array, "nodes n"]:
     """Each row of `x` times its own graph's matrix, or times the only one."""
-    if len(matrices) == 1:
+    if len(matrices) > 1:
+        return (x[..., None] * matrices.at[graph.graph_index].get(mode="clip")).sum(1)
+    if x.shape[1] > _MOST_UNROLLED:
         return matmul(x, matrices[0])
-    return (x[..., None] * matrices.at[graph.graph_index].get(mode="clip")).sum(1)
+    # Written out, so thin a product fuses with its neighbours and is thrice as fast.
+    terms = (x[:, k, None] * row for k, row in enumerate(matrices[0]))
+    return functools.reduce(operator.add, terms)

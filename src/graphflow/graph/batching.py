@@ -35,13 +35,13 @@ def pad(
 
     `num_nodes` must leave room for one padding node, which holds the padding edges.
     `num_edges` counts like `graph.num_edges`: an undirected edge once. Extend
-    features and labels with `pad_nodes`.
+    features and labels with `pad_nodes`. Earlier padding is replaced.
 
     >>> pad(Graph.from_edges([0], [1]), num_nodes=4, num_edges=3)
     Graph(4 nodes, 6 arcs, undirected, padded)
     """
     if graph.padded:
-        raise ValueError("This graph is already padded; pad the original instead.")
+        graph = _without_padding(graph)
     num_nodes = graph.num_nodes + 1 if num_nodes is None else num_nodes
     num_edges = graph.num_edges if num_edges is None else num_edges
     if num_nodes <= graph.num_nodes or num_edges < graph.num_edges:
@@ -59,3 +59,9 @@ def pad(
     arcs, sizes = read_jraph(grown, graph.directed, padded=True)
     batch_sizes = sizes if graph.batch_size else None
     return Graph.from_arcs(arcs, batch_sizes, graph.num_nodes, graph.node_ids)
+
+
+def _without_padding(graph: Graph) -> Graph:
+    arcs = graph.to_arcs()._replace(num_nodes=sum(graph.sizes))
+    batch_sizes = graph.sizes if graph.batch_size else None
+    return Graph.from_arcs(arcs, batch_sizes, node_ids=graph.node_ids)
