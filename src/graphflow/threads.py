@@ -1,10 +1,26 @@
-"""What every pool of threads needs to know."""
+"""Sharing work among threads.
 
+Numba's own parallel loops are avoided: its default pool aborts the process when two
+threads enter it at once.
+"""
+
+import collections
 import contextlib
+import functools
+import itertools
+import math
 import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+
+import numpy as np
+from jaxtyping import Real
+
+# In nanoseconds. An interrupt waits for the chunks that are running.
+_WORK_PER_THREAD = 1e5
+_WORK_PER_CHUNK = 2e7
 
 
 def cores() -> int:
@@ -28,3 +44,39 @@ def with_jax_settings(fn: Callable[..., Any]) -> Callable[..., Any]:
             return fn(*args)
 
     return run
+
+
+def in_chunks(
+    task: Callable[[int, int], None],
+    work: Real[np.ndarray, " items"],
+    max_threads: float = np.inf,
+) -> None:
+    """Call `task(first, stop)` to cover all items. `work` is in rough nanoseconds."""
+    total = work.sum()
+    if total < 2 * _WORK_PER_THREAD:
+        return task(0, len(work))
+    threads = int(min(cores(), max_threads, total / _WORK_PER_THREAD))
+    count = threads * math.isqrt(int(total / _WORK_PER_THREAD))
+    count = max(count, int(total / _WORK_PER_CHUNK))
+    firsts = work.cumsum().searchsorted(np.arange(count) * (total / count)).tolist()
+    chunks = iter(list(itertools.pairwise(sorted({*firsts, len(work)}))))
+
+    def take_chunks() -> None:
+        try:
+            for first, stop in chunks:
+                task(first, stop)
+        finally:  # After an error or an interrupt, leaves the others nothing to take.
+            collections.deque(chunks, maxlen=0)
+
+    helpers = [_pool(os.getpid()).submit(take_chunks) for _ in range(threads - 1)]
+    take_chunks()
+    # Only helpers that have started are awaited, so a busy pool cannot deadlock.
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(cores(), "graphflow")

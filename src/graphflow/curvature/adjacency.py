@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
+from graphflow.compiled import bare_kernel
 from graphflow.curvature.balanced import Cycles
 from graphflow.curvature.skeleton import Skeleton
-from graphflow.curvature.threads import kernel
 
 Indices = Int[np.ndarray, " _"]
 
@@ -109,7 +109,7 @@ class Adjacency:
         self._list(node)[:] = entries
 
 
-@kernel
+@bare_kernel
 def _find_rungs(
     starts: Int[np.ndarray, " nodes"],
     degrees: Int[np.ndarray, " nodes"],

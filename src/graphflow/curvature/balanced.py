@@ -6,9 +6,10 @@ import numpy as np
 from jaxtyping import Float, Int, UInt32, UInt64
 from numba import extending, types
 
+from graphflow.compiled import bare_kernel
 from graphflow.curvature.skeleton import Neighbours, Offsets, PerEdge, Skeleton
-from graphflow.curvature.threads import in_chunks, kernel
 from graphflow.graph import Graph
+from graphflow.threads import in_chunks
 
 Counts = Int[np.ndarray, "*links"] | np.integer | int
 
@@ -88,7 +89,7 @@ def _below(place: int | np.int64) -> np.uint64:
     )
 
 
-@kernel
+@bare_kernel
 def _count(
     offsets: Offsets,
     neighbours: Neighbours,

@@ -3,9 +3,10 @@
 import numpy as np
 from jaxtyping import Float
 
+from graphflow.compiled import bare_kernel
 from graphflow.curvature.skeleton import Neighbours, Offsets, PerEdge, Skeleton
-from graphflow.curvature.threads import in_chunks, kernel
 from graphflow.graph import Graph
+from graphflow.threads import in_chunks
 
 
 def forman(graph: Graph, *, augmented: bool = False) -> PerEdge:
@@ -41,7 +42,7 @@ def forman(graph: Graph, *, augmented: bool = False) -> PerEdge:
     return skeleton.per_edge(values)
 
 
-@kernel
+@bare_kernel
 def _sum_faces(
     offsets: Offsets,
     neighbours: Neighbours,

@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int, Real, UInt8
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
+from graphflow.compiled import bare_kernel
 from graphflow.curvature.skeleton import Neighbours, Offsets, PerLink, Skeleton
-from graphflow.curvature.threads import in_chunks, kernel
+from graphflow.threads import in_chunks
 
 Indices = Int[np.ndarray, " _"]
 
@@ -110,7 +111,7 @@ def _radii(skeleton: Skeleton, lengths: PerLink) -> Float[np.ndarray, " nodes"]:
     return radii * (1 + 1e-9)
 
 
-@kernel
+@bare_kernel
 def _count_hops(
     offsets: Offsets,
     neighbours: Neighbours,
@@ -132,7 +133,7 @@ def _count_hops(
         out[row, column_of[source]] = 0
 
 
-@kernel
+@bare_kernel
 def _search(
     offsets: Offsets,
     neighbours: Neighbours,

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int, Real, UInt32
 from numba.extending import register_jitable
 
+from graphflow.compiled import bare_kernel
 from graphflow.curvature.skeleton import Neighbours, Offsets
-from graphflow.curvature.threads import kernel
 
 # Costs this close, as a share of the greatest, are tied: sums of lengths are rounded.
 _TIE = 1e-14
@@ -58,7 +58,7 @@ class Problem(NamedTuple):
         return cls._make([*per_pair, np.zeros(nodes), *per_neighbour])
 
 
-@kernel
+@bare_kernel
 def curvatures(
     offsets: Offsets,
     neighbours: Neighbours,

@@ -6,8 +6,8 @@ from jaxtyping import ArrayLike, Float, Int
 from graphflow.curvature import shipping
 from graphflow.curvature.distances import Table, tables
 from graphflow.curvature.skeleton import PerEdge, PerLink, Skeleton
-from graphflow.curvature.threads import in_chunks
 from graphflow.graph import Graph
+from graphflow.threads import in_chunks
 
 # Of neighbours, over the edges being solved at once. A pair takes 13 to 20 bytes.
 _MAX_PAIRS = 2**27

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float
 
-from graphflow.metrics.compiled import Indices, Vector, doubled, helper, kernel
+from graphflow.compiled import Indices, Vector, doubled, helper, kernel
 
 
 class Factor(NamedTuple):

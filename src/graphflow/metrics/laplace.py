@@ -13,7 +13,7 @@ import scipy.linalg
 import scipy.sparse
 from jaxtyping import Float
 
-from graphflow.metrics.compiled import (
+from graphflow.compiled import (
     Indices,
     Vector,
     kernel,

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from graphflow.metrics.compiled import Indices, Vector, kernel, unsigned_indices
+from graphflow.compiled import Indices, Vector, kernel, unsigned_indices
 from graphflow.metrics.laplace import Circuit
 
 Pairs = Int[np.ndarray, "pairs 2"]

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Float, Int
 
-from graphflow.metrics.compiled import helper
+from graphflow.compiled import helper
 
 
 @helper

@@ -3,9 +3,9 @@
 import numpy as np
 
 from graphflow.checks import require_whole
+from graphflow.compiled import Indices, kernel, trailing_zeros
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Arcs
-from graphflow.metrics.compiled import Indices, kernel, trailing_zeros
 from graphflow.rewiring.result import MAX_ARCS, Rewiring, require_room, rewired
 
 

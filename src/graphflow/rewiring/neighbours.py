@@ -10,15 +10,15 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
 from graphflow.checks import require_whole
-from graphflow.curvature.threads import in_chunks
+from graphflow.compiled import helper, kernel, trailing_zeros
 from graphflow.fields.nearest import check_points, knn_graph
 from graphflow.graph import Graph
 from graphflow.graph.arcs import from_edges
-from graphflow.metrics.compiled import helper, kernel, trailing_zeros
 from graphflow.ops.cpu.memory import at
 from graphflow.ops.cpu.vectors import add, load, multiply, splat, store, subtract
 from graphflow.rewiring.heap import replace_largest
 from graphflow.rewiring.result import MAX_ARCS, Rewiring, require_room, rewired
+from graphflow.threads import in_chunks
 
 __all__ = ["knn", "knn_graph"]
 

@@ -13,9 +13,9 @@ import scipy.sparse
 import scipy.special
 from jaxtyping import Float
 
-from graphflow.curvature.threads import in_chunks
-from graphflow.metrics.compiled import Indices, doubled, kernel, unsigned_indices
+from graphflow.compiled import Indices, doubled, kernel, unsigned_indices
 from graphflow.rewiring.heap import replace_largest
+from graphflow.threads import in_chunks
 
 Values = Float[np.ndarray, " _"]
 

@@ -4,9 +4,9 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from graphflow.checks import require_whole
+from graphflow.compiled import kernel
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Arcs
-from graphflow.metrics.compiled import kernel
 from graphflow.rewiring.result import Rewiring, rewired
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float
 
-from graphflow.curvature.threads import in_chunks
-from graphflow.metrics.compiled import Indices, kernel, unsigned_indices
+from graphflow.compiled import Indices, kernel, unsigned_indices
 from graphflow.ops.cpu.memory import at
 from graphflow.ops.cpu.vectors import add, load, multiply, splat, store, subtract
+from graphflow.threads import in_chunks
 
 Block = Float[np.ndarray, "nodes vectors"]
 

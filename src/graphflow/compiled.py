@@ -23,6 +23,10 @@ kernel = _njit(
     fastmath={"reassoc", "contract"},
     no_cfunc_wrapper=True,
 )
+# For kernels that allocate nothing, and so need not count references.
+bare_kernel = _njit(
+    cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False
+)
 # For what a kernel calls in its inner loop, where counting references would dominate.
 helper = register_jitable(_nrt=False)
 trailing_zeros: Any = numbers.trailing_zeros
