@@ -23,8 +23,9 @@ RTOL = 1e-3
 # Longer flows take several exponential steps, since every term is compiled.
 MOST_DEGREE = 40
 _STOPS_PER_TIME = 8
-# Up to this many fixed steps, the gradient keeps them all rather than recomputing.
-_MOST_STORED_STEPS = 32
+# The gradient keeps all fixed steps, rather than recomputing them, if they are few or
+# hold few values in all.
+_FEW_STEPS, _MOST_STORED_STEPS, _MOST_STORED_VALUES = 4, 32, 2**26
 
 
 class Continuous(Model):
@@ -136,7 +137,9 @@ class Continuous(Model):
                 self._exponential_steps(multiple),
             ),
         }[self.solver]
-        is_short = steps is not None and steps <= _MOST_STORED_STEPS
+        affordable = _MOST_STORED_VALUES // (inputs.graph.num_nodes * self.width)
+        most_stored = min(max(affordable, _FEW_STEPS), _MOST_STORED_STEPS)
+        is_short = steps is not None and steps <= most_stored
         return solvers.solve(
             self.field(layers) if field is None else field,
             self.graph(layers, inputs),
