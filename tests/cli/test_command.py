@@ -102,6 +102,7 @@ def test_the_cache_is_the_users_unless_one_is_chosen(tmp_path, monkeypatch):
     chosen = jax.config.jax_compilation_cache_dir
     cache_compiled_programs()
     assert jax.config.jax_compilation_cache_dir == chosen
+    assert jax.config.jax_persistent_cache_min_compile_time_secs == 0
     compilation_cache.set_cache_dir(None)
     cache_compiled_programs()
     assert jax.config.jax_compilation_cache_dir == str(tmp_path / "graphflow" / "jax")

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import networkx as nx
 import numpy as np
@@ -25,8 +23,6 @@ NODES = "id,size,label\n007,1,u\nNA,2,u\na,3,u\n=1+1,4,v\nc,5,v\nd,6,\nalone,7,v
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
-    monkeypatch.setattr("jax.config.update", lambda *_: None)
     (tmp_path / "edges.csv").write_text(EDGES)
     (tmp_path / "nodes.csv").write_text(NODES)
 
@@ -171,14 +167,7 @@ def test_the_help_lists_every_model_and_field(command):
         assert set(choices) <= set(words)
 
 
-def test_a_real_process_caches_its_solve_and_reports_its_failure(tmp_path):
-    line = "flow edges.csv --field graff --time 1e9"
-    cache = tmp_path / "programs"
-    done = subprocess.run(
-        [sys.executable, "-m", "graphflow.cli", *line.split()],
-        capture_output=True,
-        text=True,
-        env=os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)},
-    )
-    assert done.returncode == 1 and done.stderr.startswith("error: The solve")
-    assert list(cache.glob("jit__solve*"))
+def test_a_failed_solve_is_one_line(refusal):
+    message = refusal("flow edges.csv --nodes nodes.csv --time 1e12")
+    assert message.startswith("error: The solve ran out of steps")
+    assert not os.listdir("results/flow")

@@ -94,7 +94,7 @@ def summarize(data: Dataset | Graph, bottlenecks: int = 5) -> Summary:
     is_weighted, is_signed = bool((weights != 1).any()), bool((weights < 0).any())
     skeleton = graph
     if graph.directed or is_weighted:
-        skeleton = Graph.from_edges(*edges.T, graph.num_nodes)
+        skeleton = Graph.from_edges(edges[:, 0], edges[:, 1], graph.num_nodes)
         skeleton = dataclasses.replace(skeleton, node_ids=graph.node_ids)
     _, component = connected_components(skeleton.to_scipy(), connection="strong")
     sizes = np.bincount(component)

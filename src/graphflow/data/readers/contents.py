@@ -21,8 +21,8 @@ class Contents:
     source: object
     format: str
     ids: Sequence[Hashable]
-    senders: Int[np.ndarray, " rows"]
-    receivers: Int[np.ndarray, " rows"]
+    ends: Int[np.ndarray, "2 rows"] | Sequence[Int[np.ndarray, " rows"]]
+    """Senders and receivers, as positions in `ids`."""
     weights: Shaped[np.ndarray, " rows"] | None = None
     directed: bool = False
     duplicates: Duplicates = "merge"
@@ -49,7 +49,7 @@ class Contents:
         directed = (a != a.T).nnz > 0
         entries = a.tocoo() if directed else scipy.sparse.triu(a, format="coo")
         ends = entries.row, entries.col
-        contents = cls(source, format, range(a.shape[0]), *ends, entries.data, directed)
+        contents = cls(source, format, range(a.shape[0]), ends, entries.data, directed)
         contents.notes += [f"Stored zeros are not edges: {zeros:,}."] * bool(zeros)
         if a.nnz and np.abs(a.sum(1)).max() <= 1e-6 * np.abs(a.data).max():
             contents.notes.append(
@@ -74,7 +74,7 @@ class Contents:
             np.asarray(graph.senders) == np.asarray(graph.receivers)
         )
         edges = graph.num_arcs if directed else (graph.num_arcs + loops) // 2
-        listed = len(self.senders)
+        listed = len(self.ends[0])
         report = Report(
             self.format,
             directed,
@@ -104,12 +104,12 @@ class Contents:
             raise ReadError(self.source, f"Its parts do not fit: {error}") from error
 
     def _graph(self, directed: bool, duplicates: Duplicates) -> Graph:
-        ends, count = (self.senders, self.receivers), len(self.ids)
+        (senders, receivers), count = self.ends, len(self.ids)
         all_one = self.weights is None or (self.weights == 1).all()
         weights = None if all_one else self.weights
         try:
             graph = Graph.from_edges(
-                *ends, count, weights, directed, duplicates=duplicates
+                senders, receivers, count, weights, directed, duplicates=duplicates
             )
         except ValueError as error:
             if duplicates == "merge" and weights is not None:
@@ -120,7 +120,7 @@ class Contents:
 
     def _refuse_clash(self, weights: np.ndarray, directed: bool) -> None:
         """Say in the source's own terms which edge has two weights, if one has."""
-        ends = np.stack([self.senders, self.receivers]).astype(np.int64)
+        ends = np.array(self.ends, np.int64)
         low, high = ends if directed else np.sort(ends, 0)
         _, first, edge = np.unique(low << 32 | high, True, True)
         earlier = first[edge]

@@ -64,10 +64,11 @@ def from_table(table: Table, columns: Sequence[str] | None, weight: Weight) -> C
     _refuse_matrix(table)
     ends = [*map(table.column_named, columns)] if columns else _end_columns(table)
     table = _without_repeated_headers(table, ends)
-    (senders, receivers), ids = node_ids(table, ends)
+    positions, ids = node_ids(table, ends)
     names = range(len(ids)) if isinstance(ids, pd.RangeIndex) else ids.tolist()
-    contents = Contents(table.source, "edge table", names, senders, receivers)
-    contents.place = lambda row, unit=table.unit, at=table.places: f"{unit} {at[row]}"
+    contents = Contents(table.source, "edge table", names, positions)
+    unit, places = table.unit, table.places  # So that the cells can be freed.
+    contents.place = lambda row: f"{unit} {places[row]}"
     contents.directed = any(re.match(_DIRECTED, line) for line in table.comments)
     used = [*ends]
     for column in table.find(["type"]):  # As Gephi says it.

@@ -48,7 +48,7 @@ def read_ogb(raw: Path) -> Contents:
         raw,
         "OGB",
         range(count),
-        *_whole_numbers(raw / OGB_EDGES, 2, count).T,
+        _whole_numbers(raw / OGB_EDGES, 2, count).T,
         directed=any(name in root.name.lower() for name in _DIRECTED_IN_OGB),
         citation="Hu et al. 2020",
     )

@@ -11,14 +11,13 @@ import numpy as np
 import pyarrow as pa
 from jaxtyping import Int32, UInt64
 
+from graphflow.compiled import plain_kernel
 from graphflow.threads import cores
 
 Codes = Int32[np.ndarray, " cells"]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_BITS, _BATCH = 16, 64
-
-kernel = numba.njit(cache=True, nogil=True)
 
 
 def encode(text: pa.ChunkedArray) -> tuple[Codes, pa.StringArray] | None:
@@ -47,7 +46,7 @@ def _hashes(chunk: pa.StringArray) -> UInt64[np.ndarray, " cells"]:
     return _hash_each(offsets, np.frombuffer(content, np.uint8))
 
 
-@kernel
+@plain_kernel
 def _hash_each(offsets: np.ndarray, content: np.ndarray) -> np.ndarray:
     hashes = np.empty(len(offsets) - 1, np.uint64)
     for k in range(len(hashes)):
@@ -58,7 +57,7 @@ def _hash_each(offsets: np.ndarray, content: np.ndarray) -> np.ndarray:
     return hashes
 
 
-@kernel
+@plain_kernel
 def _number(
     hashes: np.ndarray, table: np.ndarray, count: int, codes: Codes, is_new: np.ndarray
 ) -> int:
@@ -79,7 +78,7 @@ def _number(
     return count
 
 
-@kernel
+@plain_kernel
 def _grown(table: np.ndarray) -> np.ndarray:
     larger = np.zeros((2 * len(table), 2), np.uint64)
     for k in range(len(table)):

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphflow.data.readers.limits import ReadError, line_at
 
@@ -164,7 +164,7 @@ def _count_titles(sample: list[list[str]], width: int) -> int:
     return 0
 
 
-def _reader(lines: Iterator[str], separator: str, strict: bool = False) -> "csv.Reader":
+def _reader(lines: Iterator[str], separator: str, strict: bool = False) -> Any:
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

@@ -92,7 +92,7 @@ def from_networkx(
         source,
         format,
         list(g),
-        *ends.reshape(-1, 2).T,
+        ends.reshape(-1, 2).T,
         directed=g.is_directed(),
         duplicates="sum",
     )
@@ -139,7 +139,7 @@ def from_object(source: Any) -> Contents:
         name,
         name,
         graph.node_ids or range(count),
-        *graph.edges.T,
+        graph.edges.T,
         np.asarray(graph.edge_weights),
         graph.directed,
         features=arrays["x"].reshape(count, -1) if "x" in arrays else None,
@@ -155,7 +155,7 @@ def _table(source: object, rows: list, places: list[str], unit: str, g: Any) -> 
 
 
 def _with_vectors_spread(row: dict[str, Any]) -> dict[str, Any]:
-    spread = {}
+    spread: dict[str, Any] = {}
     for name, value in row.items():
         if isinstance(value, list | tuple | np.ndarray):
             spread |= {f"{name}_{k}": item for k, item in enumerate(value)}

@@ -90,7 +90,8 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
             _require_modest(path, size, sum(entry.file_size for entry in entries))
             for entry in entries:
                 with archive.open(entry) as file:
-                    if b"'|O'" not in file.peek(64)[:64]:
+                    if b"'|O'" not in file.read(64):
+                        file.seek(0)
                         name = entry.filename.removesuffix(".npy")
                         arrays[name] = np.lib.format.read_array(file)
     except ReadError:

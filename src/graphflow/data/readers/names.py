@@ -76,11 +76,12 @@ def classes(table: Table, column: int) -> tuple[Codes, list[Hashable], list[str]
     missing = names.str.lower().isin(set(MISSING) - {"none", "-"})
     if names[names != ""].str.fullmatch("[A-Z]{2}").sum() == (names != "").sum() > 1:
         missing &= names != "NA"  # Among such codes, it is a place.
-    present, notes = names[~missing], []
+    present = names[~missing]
     if present.str.fullmatch(r"[-+]?[\d.,]+([eE][-+]\d+)?|None|-").all() and not (
         present.str.match(r"0\d").any()
     ):
         present = _class_numbers(table, column, codes, len(names))
+        notes: list[str] = []
     else:
         present, notes = _one_spelling_each(present, np.bincount(codes))
     order, found = pd.factorize(present.reindex(names.index), sort=True)

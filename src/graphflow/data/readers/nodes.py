@@ -49,8 +49,7 @@ def join(
     joined = dataclasses.replace(
         contents,
         ids=[*listed.tolist(), *extra.tolist()],
-        senders=position[contents.senders],
-        receivers=position[contents.receivers],
+        ends=[position[end] for end in contents.ends],
         notes=[*contents.notes],
     )
     # What the source itself says of its nodes holds, unless the table says otherwise.
@@ -93,7 +92,8 @@ def _starts_with_header(table: Table, ids: Sequence) -> bool:
 def _match(table: Table, known: pd.Index) -> tuple[int, pd.Index, np.ndarray]:
     """The column of ids, those ids, and the row of each known id or else -1."""
     words = (k for k in range(len(table.names)) if not is_numeric(table.cells[k][:99]))
-    found, errors = [], []
+    found: list[tuple[int, pd.Index, np.ndarray]] = []
+    errors = []
     for column in itertools.chain(table.find(IDS), [0], words):
         try:
             listed = _distinct_ids(table, column)

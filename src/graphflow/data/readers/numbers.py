@@ -1,6 +1,7 @@
 """Cells as numbers, with either decimal mark."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -55,7 +56,7 @@ def is_numeric(column: pa.ChunkedArray) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(_NUMERIC, cell.lower()))
+    return bool(re.fullmatch(_NUMERIC, unicodedata.normalize("NFKC", cell).lower()))
 
 
 def has_title_over_numbers(table: Table, column: int) -> bool:

@@ -170,7 +170,8 @@ def _parse_regular(text: bytes, separator: str, shape: Layout) -> tuple[list, An
 def _parse_any(
     path: Path, text: bytes, separator: str, shape: Layout
 ) -> tuple[list, Any]:
-    cells, lines, width = [], [], shape.width
+    cells, width = [], shape.width
+    lines: list[int] = []
     for line, row in layout.rows(path, text, separator, shape.above):
         if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
             between = SEPARATORS.get(separator, repr(separator))
