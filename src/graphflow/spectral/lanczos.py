@@ -10,7 +10,7 @@ from graphflow.metrics.numerics import matmul
 
 Vector = Float[Array, " nodes"]
 
-_STEPS, _MOST_ROUNDS = 20, 10_000
+_STEPS, _MOST_ROUNDS = 12, 10_000
 
 
 def top_eigenpair(

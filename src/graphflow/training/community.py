@@ -68,14 +68,15 @@ def train_communities(
     state, losses, history = sgd(*rates).init(weights), [], {}
     for step, batch in enumerate(tqdm(batches * epochs, disable=not progress or None)):
         if measure_every and step % measure_every == 0:
-            history[step] = measure_examples(structure.unflatten(weights), singles)
+            current = jax.tree.unflatten(structure, weights)
+            history[step] = measure_examples(current, singles)
         weights, state, loss = descend(structure, weights, state, batch, rates)
         losses.append(float(loss))
         if not math.isfinite(losses[-1]):
             raise FloatingPointError(
                 f"The loss is {losses[-1]} at step {step}: lower the learning_rate."
             )
-    trained = structure.unflatten(weights)
+    trained = jax.tree.unflatten(structure, weights)
     history[len(losses)] = measure_examples(trained, singles)
     steps = xr.DataArray(list(history), dims="step")
     return CommunityResult(

@@ -76,7 +76,7 @@ def normalized_layer(
 
         for graph in range(first_graph, stop_graph):
             first, stop = np.intp(bounds[graph]), np.intp(bounds[graph + 1])
-            share = splat(real(1 / max(stop - first, 1)), width)
+            share = splat(real(1 / np.maximum(stop - first, 1)), width)
             product(graph, 1, terms, channels, parameters, width, active)
             total = squares = zero
             for i in range(first, stop):
