@@ -1,12 +1,17 @@
+import argparse
 import functools
+import importlib
 import json
 import os
+import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 import scipy.sparse
+import scipy.stats
 from flax import nnx
 
 import graphflow as gf
@@ -146,8 +151,9 @@ def using(value):
 
 def holding(value):
     class Holder:
-        def __init__(self):
-            self.value = value
+        @functools.cached_property
+        def held(self):
+            return value
 
     return Holder()
 
@@ -156,12 +162,17 @@ def holding(value):
     ("first", "second"),
     [
         (lambda a: {"y": a + 1}, lambda a: {"y": a + 2}),
-        [functools.partial(lambda a, b: {"y": b}, b=b) for b in (1, 2)],
+        [functools.partial(lambda a, b=0: {"y": b}, b=b) for b in (1, 2)],
         [using(np.array([0, k])) for k in (1, 2)],
         [using([{"k": (k,)}]) for k in (1, 2)],
         [using(jax.random.key(k)) for k in (1, 2)],
         [using(gf.Graph.from_edges([0], [k], 3)) for k in (1, 2)],
         [using(scipy.sparse.eye_array(3, k=k)) for k in (1, 2)],
+        [using(optax.sgd(k)) for k in (0.1, 0.5)],
+        [using(np.random.default_rng(k)) for k in (1, 2)],
+        [using(f) for f in (np.tanh, np.exp)],
+        [using(scipy.stats.norm(0, k)) for k in (1, 2)],
+        [using(argparse.Namespace(adjacency=k)) for k in "ab"],
         [using(holding(k)) for k in (1, 2)],
         [using(jax.jit(f)) for f in (lambda x: x + 1, lambda x: x + 2)],
         [using(gf.models.GRAFF(width=k)) for k in (1, 2)],
@@ -173,6 +184,33 @@ def test_another_function_is_refused(tmp_path, first, second):
     gf.sweep(first, GRID, tmp_path)
     with pytest.raises(FileExistsError):
         gf.sweep(second, GRID, tmp_path)
+
+
+def test_an_edit_deep_in_the_users_package_is_refused(tmp_path, monkeypatch):
+    def fn(a):
+        import mine.models
+
+        return {"y": mine.models.Model.scale() * a}
+
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "mine").mkdir()
+    source = "class Model:\n @classmethod\n def scale(cls): return {}"
+    (tmp_path / "mine/models.py").write_text(source.format(2))
+    gf.sweep(fn, GRID, tmp_path / "out")
+    (tmp_path / "mine/models.py").write_text(source.format(3))
+    importlib.reload(sys.modules["mine.models"])
+    with pytest.raises(FileExistsError, match=r"Model\.scale"):
+        gf.sweep(fn, GRID, tmp_path / "out")
+
+
+def test_ignored_values_may_differ_and_text_is_not_disclosed(tmp_path):
+    value = lambda start, scale: [{"start": start, "scale": scale, "key": "hunter2"}]
+    gf.sweep(using(value(1, 1)), GRID, tmp_path)
+    gf.sweep(using(value(2, 1)), GRID, tmp_path, ignore="value.0.start")
+    with pytest.raises(FileExistsError, match="scale was 1"):
+        gf.sweep(using(value(2, 2)), GRID, tmp_path, ignore="value.0.start")
+    assert "hunter2" not in (tmp_path / "sweep.json").read_text()
 
 
 def test_a_foreign_table_is_refused(tmp_path):

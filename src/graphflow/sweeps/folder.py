@@ -55,16 +55,21 @@ class Folder:
         write_atomically(self.path / RESULTS, as_csv(results))
 
     def _claim(self, changing: set[str]) -> Output:
-        """Settings that change during the sweep keep their recorded values."""
+        """Changing and ignored settings keep their recorded values."""
         record = {"format": chunks.FORMAT} | self.identity.record
         if (self.path / RECORD).is_file():
             earlier = read_record(self.path)
             changing |= set(earlier["changing"])
-            fixed = {k: v for k, v in record["settings"].items() if k not in changing}
-            kept = {k: v for k, v in earlier["settings"].items() if k in changing}
+            free = changing | set(filter(self.identity.ignores, earlier["settings"]))
+            fixed = {k: v for k, v in record["settings"].items() if k not in free}
+            kept = {k: v for k, v in earlier["settings"].items() if k in free}
             record["settings"] = fixed | kept
         self._changing = {"changing": sorted(changing)}
-        return Output.claim(self.path, RECORD, record, [RESULTS, f"{CELLS}/*.npz"])
+        try:
+            return Output.claim(self.path, RECORD, record, [RESULTS, f"{CELLS}/*.npz"])
+        except FileExistsError as error:
+            error.add_note("A captured value that decides nothing can go in ignore=.")
+            raise
 
 
 def read_record(folder: Path) -> dict[str, Any]:

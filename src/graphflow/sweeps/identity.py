@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -18,6 +18,7 @@ class Identity:
     fn: Callable
     layout: Layout
     settings: Mapping[str, Any] | None
+    ignore: Sequence[str]
 
     @functools.cached_property
     def record(self) -> dict[str, Any]:
@@ -37,7 +38,14 @@ class Identity:
         then, now = self.record["settings"], self._settings()
         return {k for k in then | now if repr(then.get(k)) != repr(now.get(k))}
 
+    def ignores(self, name: str) -> bool:
+        return any(
+            name == n or name.startswith((f"{n}.", f"{n}'")) for n in self.ignore
+        )
+
     def _settings(self) -> dict[str, Any]:
         if self.settings is None:
-            return describe_function(self.fn)
-        return describe_values(self.settings)
+            facts = describe_function(self.fn)
+        else:
+            facts = describe_values(self.settings)
+        return {name: fact for name, fact in facts.items() if not self.ignores(name)}

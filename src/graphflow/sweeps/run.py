@@ -32,6 +32,7 @@ def sweep(
     chunk: int | None = None,
     workers: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    ignore: Names = (),
     progress: bool = True,
 ) -> xr.Dataset:
     """Call `fn` with every combination of the grid's values, and label the results.
@@ -54,6 +55,7 @@ def sweep(
         workers: Threads to run cells in: one per device, or per core if traced.
         settings: What decides the result. It identifies the sweep in `out`, in place
             of the code of `fn` and the values that it captures.
+        ignore: Captured values, by name, that do not decide the result.
 
     >>> power = lambda base, k: {"power": base**k}
     >>> results = sweep(power, {"base": [2, 3], "k": [1, 2, 3]}, progress=False)
@@ -61,9 +63,9 @@ def sweep(
     [3, 9, 27]
     """
     layout = Layout(checked_axes(grid), dims, coords or {})
-    traced = [traced] if isinstance(traced, str) else list(traced)
+    traced, ignore = ([x] if isinstance(x, str) else list(x) for x in (traced, ignore))
     plan = Plan(fn, layout.axes, traced, lanes, chunk, workers)
-    identity = Identity(fn, layout, settings)
+    identity = Identity(fn, layout, settings, ignore)
     folder = None if out is None else Folder(out, identity)
     hosts = None
     if jax.distributed.is_initialized():

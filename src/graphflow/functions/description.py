@@ -1,0 +1,178 @@
+"""Telling one function from another, so that stored results are not mixed up."""
+
+import dataclasses
+import enum
+import functools
+import hashlib
+import inspect
+import os
+import types
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from graphflow.functions import reflection
+
+# Their objects report or synchronise, and differ in every process.
+_BYSTANDERS = "logging", "tqdm", "rich", "_io", "threading", "queue", "multiprocessing"
+# The entries of a larger container are not named one by one.
+_MOST_NAMED = 64
+_MOST_NESTED_LIBRARY_OBJECTS = 4
+
+
+def describe_function(fn: Any) -> dict[str, Any]:
+    """A function's code and all that it captures, as numbers and digests by name.
+
+    The user's own functions and objects count in full. Those of libraries count with
+    their closures and public attributes. Text is digested, since it may be a secret.
+
+    >>> describe_function(functools.partial(round, ndigits=2))
+    {'ndigits': 2, 'function': 'round'}
+    """
+    (description := _Description(keep_text=False)).add("", fn)
+    return description.facts
+
+
+def describe_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The same for values by name, with text as it is."""
+    (description := _Description(keep_text=True)).add_each("", values)
+    return description.facts
+
+
+@dataclasses.dataclass
+class _Description:
+    keep_text: bool
+    facts: dict[str, Any] = dataclasses.field(default_factory=dict)
+    seen: dict[int, tuple[str, Any]] = dataclasses.field(default_factory=dict)
+    """Holding each object keeps its id from being reused."""
+
+    def note(self, name: str, fact: Any) -> None:
+        name = name or "function"
+        while name in self.facts:
+            name += "'"
+        self.facts[name] = fact
+
+    def add_each(self, owner: str, values: Mapping[Any, Any], depth: int = 0) -> None:
+        for name, value in values.items():
+            self.add(f"{owner}.{name}" if owner else str(name), value, depth)
+
+    def add(self, name: str, value: Any, depth: int = 0) -> None:
+        """`depth` counts the objects of libraries that contain the value."""
+        if isinstance(value, np.generic) and not isinstance(value, np.longdouble):
+            value = value.item()
+        if isinstance(value, str | os.PathLike | bytes):
+            self.note(name, str(value) if self.keep_text else _digest(str(value)))
+        elif isinstance(value, enum.Enum | range | complex | np.dtype):
+            self.note(name, str(value))
+        elif isinstance(value, int | float | None):
+            self.note(name, value)
+        elif isinstance(value, np.ndarray | jax.Array):
+            self._add_array(name, value)
+        elif isinstance(value, tuple):
+            self._add_sequence(name, value, depth)
+        elif id(value) in self.seen:
+            self.note(name, f"the same as {self.seen[id(value)][0] or 'function'}")
+        else:
+            self.seen[id(value)] = name, value
+            self._add_object(name, value, depth)
+
+    def _add_object(self, name: str, value: Any, depth: int) -> None:
+        if isinstance(value, functools.partial):
+            positional = {f"argument {k}": x for k, x in enumerate(value.args)}
+            self.add_each(name, positional | value.keywords, depth)
+            self.add(name, value.func, depth)
+        elif inspect.ismethod(value):
+            self.add_each(name, {"self": value.__self__}, depth)
+            self.add(name, value.__func__, depth)
+        elif inspect.isfunction(value) and reflection.is_users(
+            value.__code__.co_filename
+        ):
+            self.note(name, f"{value.__name__}, code {_digest(value.__code__)}")
+            self.add_each(name, reflection.captured(value))
+        elif inspect.isclass(value) or inspect.ismodule(value):
+            self.note(name, value.__name__)
+            self.add_each(
+                name, reflection.members(value) if inspect.isclass(value) else {}
+            )
+        elif callable(value) and hasattr(value, "__wrapped__"):
+            self.add(name, value.__wrapped__, depth)
+        elif inspect.isfunction(value):
+            self.note(name, value.__qualname__)
+            if depth < _MOST_NESTED_LIBRARY_OBJECTS:
+                self.add_each(name, reflection.closure(value), depth + 1)
+        elif inspect.isbuiltin(value) or isinstance(value, np.ufunc):
+            self.note(name, value.__name__)
+        elif isinstance(value, Mapping) and len(value) <= _MOST_NAMED:
+            self.add_each(name, value, depth)
+        elif isinstance(value, Mapping):
+            self._add_sequence(name, [*value, *value.values()], depth)
+        elif isinstance(value, set | frozenset):
+            self._add_sequence(name, sorted(value, key=repr), depth)
+        elif isinstance(value, list):
+            self._add_sequence(name, value, depth)
+        else:
+            self.add(name, type(value))
+            is_open = reflection.is_users_class(
+                type(value)
+            ) or dataclasses.is_dataclass(value)
+            if is_open or depth < _MOST_NESTED_LIBRARY_OBJECTS:
+                self.add_each(name, _attributes(value), depth + (not is_open))
+
+    def _add_sequence(self, name: str, values: Sequence[Any], depth: int = 0) -> None:
+        if reflection.is_users_class(type(values)):
+            self.add(name, type(values))
+        kinds = set(map(type, values))
+        if len(values) > _MOST_NAMED:
+            if not kinds <= {int, float, str, bool}:
+                inner = _Description(self.keep_text, seen=self.seen)
+                inner.add_each(name, dict(enumerate(values)), depth)
+                values = list(inner.facts.values())
+            self.note(name, _digest(list(values)))
+        elif kinds <= (
+            {int, float, bool, str} if self.keep_text else {int, float, bool}
+        ):
+            self.note(name, list(values))
+        else:
+            self.add_each(name, dict(enumerate(values)), depth)
+
+    def _add_array(self, name: str, array: Any) -> None:
+        is_key = isinstance(array, jax.Array) and jax.dtypes.issubdtype(
+            array.dtype, jax.dtypes.prng_key
+        )
+        array = np.asarray(jax.random.key_data(array) if is_key else array)
+        if array.dtype.kind in "OT":
+            return self._add_sequence(name, array.ravel().tolist())
+        content = hashlib.sha256(array.ravel().view(np.uint8).data).hexdigest()[:16]
+        self.note(name, f"{array.dtype}{list(array.shape)}, {content}")
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    package = type(value).__module__.partition(".")[0]
+    if dataclasses.is_dataclass(value) and not reflection.is_users_class(type(value)):
+        return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
+    if reflection.is_users_class(type(value)):
+        slots = {n: getattr(value, n, None) for n in getattr(value, "__slots__", ())}
+        return slots | getattr(value, "__dict__", {})
+    if not jax.tree_util.all_leaves([value]):
+        return {"leaves": jax.tree.leaves(value)}
+    if isinstance(value, np.random.Generator):
+        return {"seed": value.bit_generator.seed_seq.state}  # type: ignore[attr-defined]
+    if package == "scipy" and hasattr(value, "tocoo"):
+        return {"indices": value.tocoo().coords, "entries": value.tocoo().data}
+    if package == "networkx" and hasattr(value, "edges"):
+        return {"nodes": list(value.nodes.data()), "edges": list(value.edges.data())}
+    if hasattr(type(value), "__array__"):
+        return {"values": np.asarray(getattr(value, "detach", lambda: value)())}
+    state = {} if package in _BYSTANDERS else getattr(value, "__dict__", {})
+    return {name: x for name, x in state.items() if not name.startswith("_")}
+
+
+def _digest(value: Any) -> str:
+    """Independent of line numbers, addresses and the order of sets."""
+    if isinstance(value, types.CodeType):
+        value = value.co_code, value.co_names, [*map(_digest, value.co_consts)]
+    elif isinstance(value, frozenset):
+        value = sorted(map(repr, value))
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
