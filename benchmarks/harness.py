@@ -191,7 +191,7 @@ def markdown(rows: Iterable[dict[str, Any]]) -> str:
     raced, others = [], {}
     for line in rows:
         if "ratio" in line:
-            short = line["ratio"] < line.get("target", 0)
+            short = line["ratio"] < (line.get("target") or 0)
             ratio = f"**{line['ratio']:.2g}** ✗" if short else line["ratio"]
             shown = line | {"ratio": ratio}
             raced.append({title: shown.get(key) for key, title in _COLUMNS.items()})

@@ -20,7 +20,7 @@ TITLES = {
     "measures": "Metrics",
     "sweeps": "Sweeps",
     "training": "Training",
-    "community": "Community detection",
+    "communities": "Community detection",
     "gufm": "The gUFM",
     "curvature": "Curvature",
     "rewiring": "Rewiring and over-squashing",

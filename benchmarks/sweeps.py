@@ -121,7 +121,7 @@ def grid() -> Iterator[dict[str, Any]]:
             "input": "ssbm, per cell",
             "first ms": 1000 * first / size,
             "error": error,
-            "target": 10,
+            "target": 10 if lanes == "map" else None,  # A CPU runs "map" by default.
             "peak MB": peak_megabytes(ours),
         } | compare(times["ours"] / size, {"solve_ivp": times["peer"] / len(cells)})
 

@@ -168,3 +168,10 @@ def test_stable_step_of_crowded_oscillators():
         f.GraphCON(f.Heat(), alpha=0), path, (x, x), solvers.RK4()
     )
     assert_allclose(step, np.sqrt(8 / 3), 0.05)
+
+
+def test_implicit_steps_see_small_changes_beside_large_values():
+    pair, x0 = gf.Graph.from_edges([0], [1]), np.float32([[1, 1e5], [0, 1e5]])
+    solver = gf.solvers.ImplicitEuler()
+    sol = gf.solve(gf.fields.Heat(), pair, x0, 0.2, solver=solver, steps=100)
+    np.testing.assert_allclose(sol.state[0, 0], (1 + 1.004**-100) / 2, rtol=1e-4)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import ArrayLike, Float, Int, UInt32
 
-from graphflow.graph import Graph
+from graphflow.graph import Graph, require_graph
 
 PerEdge = Float[np.ndarray, " edges"]
 PerLink = Float[np.ndarray, " links"]
@@ -33,7 +33,7 @@ class Skeleton(NamedTuple):
     @classmethod
     def of(cls, graph: Graph, what: str) -> "Skeleton":
         """`what` names the caller in errors."""
-        graph.require_undirected(what)
+        require_graph(graph).require_undirected(what)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(graph)):
             raise ValueError(
                 f"{what} runs on the host, so it cannot take a traced graph. Call it "

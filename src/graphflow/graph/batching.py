@@ -1,10 +1,11 @@
 """Batching and padding, through jraph."""
 
 from collections.abc import Iterable
+from typing import Any
 
-import jax
+import numpy as np
 
-from graphflow.graph.arcs import require_size
+from graphflow.graph.arcs import Arcs, require_size
 from graphflow.graph.core import Graph
 from graphflow.graph.interop import jraph, read_jraph
 
@@ -23,9 +24,12 @@ def batch(graphs: Iterable[Graph]) -> Graph:
         raise ValueError("A batch needs at least one graph.")
     for k in (k for k, graph in enumerate(graphs) if graph.padded):
         raise ValueError(f"Graph {k} is padded. Batch first, then pad the batch.")
-    joined = jraph.batch_np([jax.device_get(graph.to_jraph()) for graph in graphs])
-    directed = any(graph.directed for graph in graphs)
-    return Graph.from_arcs(*read_jraph(joined, directed, padded=False))
+    joined = jraph.batch_np(list(map(_on_host, graphs)))
+    sizes, directed = joined.n_node.tolist(), any(graph.directed for graph in graphs)
+    require_size(sum(sizes), "nodes")
+    require_size(len(joined.senders), "arcs")
+    arcs = Arcs(joined.senders, joined.receivers, joined.edges, sum(sizes), directed)
+    return Graph.from_arcs(arcs, sizes)
 
 
 def pad(
@@ -59,6 +63,16 @@ def pad(
     arcs, sizes = read_jraph(grown, graph.directed, padded=True)
     batch_sizes = sizes if graph.batch_size else None
     return Graph.from_arcs(arcs, batch_sizes, graph.num_nodes, graph.node_ids)
+
+
+def _on_host(graph: Graph) -> Any:
+    """What batching reads of `to_jraph`, without its trip to the device."""
+    sizes = graph.sizes if graph.batch_size else [graph.num_nodes]
+    senders, receivers = np.asarray(graph.senders), np.asarray(graph.receivers)
+    counts = np.array(sizes), np.array([len(senders)])
+    return jraph.GraphsTuple(
+        None, np.asarray(graph.weights), receivers, senders, None, *counts
+    )
 
 
 def _without_padding(graph: Graph) -> Graph:

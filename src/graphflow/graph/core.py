@@ -298,6 +298,16 @@ class Graph:
         return real & (self.directed | (senders <= receivers))
 
 
+def require_graph(graph: Any) -> Graph:
+    if not isinstance(graph, Graph):
+        kind = f"{type(graph).__module__.partition('.')[0]}.{type(graph).__name__}"
+        raise TypeError(
+            f"Expected a gf.Graph, not a {kind}. Pass a dataset's .graph, or convert "
+            "with gf.Graph.from_networkx, from_scipy, from_pyg or from_jraph."
+        )
+    return graph
+
+
 # Node ids are left out: as static data they would recompile for every new graph.
 jax.tree_util.register_dataclass(
     Graph,

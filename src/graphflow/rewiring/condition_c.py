@@ -78,10 +78,11 @@ def toward_condition_c(
     missing = wanted - by_class(kept * weights)
     missing[missing <= _NEGLIGIBLE * degree] = 0
 
+    sends = np.bincount(senders, weights, n) > 0
     once = directed | (senders <= receivers)
     mixed = weights * (1 - strength + strength * kept)
     parts = [(senders[once], receivers[once], mixed[once])]
-    for ends, to, mass in _supply(missing, groups, directed, rng):
+    for ends, to, mass in _supply(missing, groups, sends, directed, rng):
         smaller = degree[to] if directed else np.minimum(degree[ends], degree[to])
         real = (mass > _NEGLIGIBLE * smaller[:, 0]) & (strength > 0)
         parts.append((ends[real], to[real], strength * mass[real]))
@@ -116,6 +117,7 @@ def _believed_classes(
 def _supply(
     missing: Float[np.ndarray, "nodes classes"],
     groups: Nodes,
+    sends: Bool[np.ndarray, " nodes"],
     directed: bool,
     rng: np.random.Generator,
 ) -> Iterator[Edges]:
@@ -129,7 +131,7 @@ def _supply(
             if directed or own <= other:
                 # Against the reversed order, a class meets itself in few self-loops.
                 senders = members[group - own + other][::-1]
-                offer = np.ones(len(senders)) if directed else missing[senders, own]
+                offer = 1.0 * sends[senders] if directed else missing[senders, own]
                 ends, to, mass = _match(
                     senders, offer, receivers, missing[receivers, other]
                 )

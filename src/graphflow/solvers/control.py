@@ -78,7 +78,8 @@ class Adaptive(diffrax.AbstractAdaptiveStepSizeController):
         natural = jnp.where(
             size > self.atol, self.fraction(error_order) * size / rate, 0.01
         )
-        return t0 + jax.lax.stop_gradient(jnp.minimum(natural, (t1 - t0) / 4)), None
+        step = jnp.fmin(jnp.where(natural > 0, natural, jnp.nan), (t1 - t0) / 4)
+        return t0 + jax.lax.stop_gradient(step), None
 
     def adapt_step_size(
         self,

@@ -1,5 +1,6 @@
 """Implicit steps by Newton–Krylov iteration, which needs only products with J."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -42,7 +43,10 @@ def solve_implicit(
     known, unravel = ravel_pytree(known)
     residual = lambda y: y - known - h * ravel_pytree(rate(unravel(y)))[0]
     start = jax.lax.stop_gradient(ravel_pytree(guess)[0])
-    y, failed = jax.lax.custom_root(residual, start, _root, _tangent, has_aux=True)
+    # Per entry and channel, or one large value would make the others look converged.
+    sizes = jax.tree.map(lambda x: abs(x) + abs(x).mean(0), unravel(start))
+    root = functools.partial(_root, jnp.finfo(h.dtype).eps * ravel_pytree(sizes)[0])
+    y, failed = jax.lax.custom_root(residual, start, root, _tangent, has_aux=True)
     return unravel(y), RESULTS.where(
         jax.lax.stop_gradient(failed) == 0,
         RESULTS.successful,
@@ -54,26 +58,25 @@ class _Iterate(NamedTuple):
     y: Array
     residual: Array
     size: Scalar
-    """Of the residual."""
+    """Of the part of the residual that is not rounding."""
 
 
-def _root(residual: Callable, guess: Array) -> tuple[Array, Scalar]:
+def _root(rounding: Array, residual: Callable, guess: Array) -> tuple[Array, Scalar]:
     """Substitution, which is enough for a short step, then Newton's method.
 
     Also gives 1 if no root was found.
     """
-    tolerance, eps = _tolerance(guess), jnp.finfo(guess.dtype).eps
+    tolerance, value = _tolerance(guess), residual(guess)
     # Norms are taken in this unit, so that squares neither overflow nor vanish.
-    unit = _largest(guess, residual(guess))
+    unit = _largest(guess, value)
     norm = lambda x: jnp.linalg.norm(x / unit)
 
-    def at(y: Array) -> _Iterate:
-        return _Iterate(y, value := residual(y), norm(value))
+    def at(y: Array, value: Array | None = None) -> _Iterate:
+        value = residual(y) if value is None else value
+        return _Iterate(y, value, norm(jnp.maximum(abs(value) - rounding, 0)))
 
-    first, size = at(guess), norm(guess)
-    goal = lambda size: jnp.maximum(
-        eps * size, tolerance / 10 * jnp.minimum(first.size, size)
-    )
+    first, size = at(guess, value), norm(guess)
+    goal = lambda size: tolerance / 10 * jnp.minimum(first.size, size)
 
     def substitute(carry: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
         old = carry[0]

@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool
 
 from graphflow import ops
 from graphflow.fields.base import Field, State
-from graphflow.graph import Graph
+from graphflow.graph import Graph, require_graph
 from graphflow.solvers.exponential import Exponential
 from graphflow.solvers.runge_kutta import RK4
 
@@ -25,8 +25,8 @@ def checked_state(field: Field, graph: Graph, x0: Any) -> State:
             f"Expected a field, not a {type(field).__name__}. "
             "gf.fields.from_function turns a function into one."
         )
-    if not isinstance(graph, Graph):
-        raise TypeError(f"Expected a gf.Graph, not a {type(graph).__name__}.")
+    if not require_graph(graph).num_nodes:
+        raise ValueError("The graph has no nodes.")
     x0 = jax.tree.map(ops.as_float, x0, is_leaf=lambda x: isinstance(x, list))
     if parts := field.state_parts:
         expected: Any = jax.tree.structure(parts if len(parts) > 1 else parts[0])
