@@ -78,6 +78,15 @@ HABITS = {
     "blank rows": lambda text: "\n" + text.replace("\n", "\n\n  \n,,\n"),
     "empty last column": each_line(lambda line: line + ","),
     "title": lambda text: "Survey of 2020,,\n,,\nBy us\n" + text,
+    "one-word title": lambda text: (
+        "Survey,,,\n"[: 6 + text.split()[0].count(",")]
+        + "\n"
+        + text.replace("id,", "who,")
+    ),
+    "numbered": lambda text: "".join(
+        f"{k or '#'},{line}\n" for k, line in enumerate(text.splitlines())
+    ),
+    "repeated row": lambda text: text + "\ufeff" + text.splitlines()[1],
     "comments": lambda text: "# one, two\n" + text.replace("\n", "\n% a, b, c\n"),
     "fence": lambda text: f"```csv\n{text}```\n",
     "capitals": lambda text: text[:20].upper() + text[20:],
@@ -119,6 +128,9 @@ def test_however_it_is_saved_the_result_is_the_same(read, habit):
         "1.000000e+00 2.000000e+00\n2.000000e+00 3.000000e+01\n3.000000e+01 4E+02\n",
         ",0,1\n0,1,2\n1,2,30\n2,30,400\n",
         ",left,right\n0,1,2\n1,2,30\n2,30,400\n",
+        "#,left,right\n0,1,2\n1,2,30\n2,30,400\n",
+        ",1,2\n,2,30\n,30,400\n",
+        'from,to,"first\nseen"\n1,2,x\n2,30,x\n30,400,x\n',
         "id,left,right\n0,1,2\n1,2,30\n2,30,400\n",
         "Id,Source Node,Target Node\n0,1,2\n1,2,30\n2,30,400\n",
         "a,b,start,end\n1,2,5,6\n2,30,5,6\n30,400,5,6\n",
@@ -140,6 +152,9 @@ def test_whole_numbers_with_gaps_are_ids(read, text):
         ("a,b\nc,d\n", list("abcd")),
         ("n1,n2\nn3,n4\n", ["n1", "n2", "n3", "n4"]),
         ("ann,bob\nbob,eve\n", ["ann", "bob", "eve"]),
+        ("0,1\nann,bob\n", ["ann", "bob"]),
+        ("0,1\n1,a\n", ["0", "1", "a"]),
+        ("buyer_id,seller_id\nann,bob\n", ["ann", "bob"]),
         ("gene1,gene2\nTP53,MYC\n", ["MYC", "TP53"]),
         ("source,target\nsource,a\nsource,target\n", ["a", "source", "target"]),
         ("#jax,#numba\n#numba,c\n", ["#jax", "#numba", "c"]),
@@ -196,6 +211,10 @@ def test_only_a_weight_is_taken_for_one(read):
         ("1\n2\n", "line 1: An edge needs two ids", None),
         (",a,b\na,0,1\nb,1,0\n", "adjacency matrix", None),
         ("0 1 0 0\n0 0 1 0\n0 0 0 1\n0 0 0 0\n", "adjacency matrix", None),
+        ("0 2 0 1\n2 0 2 0\n0 2 0 1\n1 0 1 0\n", "adjacency matrix", None),
+        ("0 1 2 3 4\n1 2 3 4 0\n", "two rows look like columns", None),
+        ("from,to\n5,1.23457E+11\n", "line 2: .*rounded by a spreadsheet", None),
+        ("i,j\na,b\nb,c\n", "line 1: .*columns or of nodes", {"header": True}),
         ("source,target\n", "no edges", None),
         ("# nothing\n", "no rows", None),
     ],
@@ -224,6 +243,7 @@ def test_suspect_ids_are_pointed_out(read, edges, message):
     ("nodes", "message"),
     [
         ("id,x\n1,1\n2,1\n1,2\n", "line 4: '1' .* already the id at line 2"),
+        (",id\n1,3\n2,3\n3,1\n", "line 3: '3' .* already the id at line 2"),
         ("id,x\n1,1\n2,about 3\n3,1\n", "line 3: 'about 3' in column 'x'"),
         ("id,x\n1,1\n2,1\n3,1\nTotal,3\n", "line 5: .*row of totals"),
         ("id,x\n1,1\n002,1\n3,1\n", "line 3: The edges spell '002' as 2"),
@@ -247,6 +267,10 @@ def test_a_broken_node_table(read, nodes, message):
         ("1 -1 1", [1, 0, 1], (-1, 1)),
         ("Cat NA cat", [0, -1, 0], ("Cat",)),
         ("EU NA AS", [1, 2, 0], ("AS", "EU", "NA")),
+        ("u - -1", [0, -1, -1], ("u",)),
+        ("+ - +", [0, 1, 0], ("+", "-")),
+        ("1.1.1 1.1.2 1.1.1", [0, 1, 0], ("1.1.1", "1.1.2")),
+        ("leaf node node", [0, 1, 1], ("leaf", "node")),
         ("Aa aa none", [0, 1, 2], ("Aa", "aa", "none")),
     ],
 )
@@ -273,6 +297,34 @@ def test_the_columns_of_a_node_table(read):
     ]
     chosen = read("70,71\n", nodes, label="member", features=["y"])
     assert (chosen.labels.tolist(), chosen.feature_names) == ([1, 0, 0], ("y",))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        ",paper,x,label\n1,3,5,u\n2,1,5,v\n3,2,6,u\n",
+        "label,paper,x\nu,3,5\nv,1,5\nu,2,6\n",
+        "Unnamed: 0,id,x,label\n1,3,5,u\n2,1,5,v\n3,2,6,u\n",
+        "Id,Label,x,modularity_class\n3,3,5,0\n1,1,5,1\n2,2,6,0\n",
+        "id,x,set,team\n3,5,train,u\n1,5,train,v\n2,6,test,u\n",
+        "id,x,test_mask,ip,y_\n3,5,0,10.0.0.1,u\n1,5,0,10.0.0.2,v\n2,6,1,10.0.0.3,u\n",
+        "0,1,2\n3,u,5\n1,v,5\n2,u,6\n",
+    ],
+)
+def test_bookkeeping_is_not_taken_for_ids_labels_or_features(read, nodes):
+    data = read("1,2\n2,3\n", nodes)
+    assert (data.node_ids, data.labels.tolist()) == ([3, 1, 2], [0, 1, 0])
+    assert data.features.tolist() == [[5], [5], [6]]
+
+
+def test_a_column_named_id_wins_over_a_better_fit(read):
+    data = read("1,2\n2,3\n", "id,rank\n3,1\n1,2\n9,3\n")
+    assert data.node_ids == [3, 1, 9, 2]
+
+
+def test_files_in_two_encodings_do_not_split_a_node(read):
+    with pytest.raises(gf.data.ReadError, match="spell 'Zoë' as 'ZoÃ«'"):
+        read("Zoë,b\nb,c\n", "id\nZoë\nb\nc\n".encode("cp1252"), encoding="cp1252")
 
 
 def test_missing_features_are_never_made_up_unasked(read):

@@ -13,7 +13,8 @@ from graphflow.data.readers.names import classes, could_be_classes
 from graphflow.data.readers.numbers import is_numeric, numbers
 from graphflow.data.readers.table import Table, key
 
-IDS = "id", "nodeid", "node", "vertexid", "vertex", "name", "nodename", "index", ""
+IDS = "id", "nodeid", "node", "vertexid", "vertex", "name", "nodename"
+ROW_NUMBERS = "index", "unnamed0", ""
 _LABELS = (
     *("label", "labels", "nodelabel", "class", "classlabel", "classid", "labelid"),
     *("target", "y", "category", "community", "modularityclass", "group"),
@@ -49,7 +50,7 @@ def with_attributes(
 
     if features is None:
         # Another spelling of the labels would give the answers away.
-        barred = {*used, *candidates, *table.find(IDS)}
+        barred = {*used, *candidates, *table.find([*IDS, *ROW_NUMBERS, *_MASKS])}
         others = (k for k in range(len(table.names)) if k not in barred)
         chosen = [
             k for k in others if _has_lists(table, k) or is_numeric(table.cells[k])
@@ -77,16 +78,16 @@ def _label_columns(table: Table, used: Sequence[int], label: str | None) -> list
         and (cells.equals(table.cells[0]) or 10 < len(cells) == len(cells.unique()))
     )
     named = [k for k in named if k not in used and not is_caption(table.cells[k])]
+    named.sort(key=lambda k: not 1 < len(table.cells[k].unique()) < len(table))
     if label is not None:
         return [table.column_named(label), *named]
     others = [k for k in range(len(table.names)) if k not in used]
     if named or not others:
         return named
     if not table.named and len(others) == 1:
-        has_fractions = pc.match_substring_regex(
-            table.cells[others[0]], r"[.,]\d*[1-9]"
-        )
-        return [] if pc.any(has_fractions).as_py() else others
+        cells = table.cells[others[0]]
+        has_fractions = pc.any(pc.match_substring_regex(cells, r"[.,]\d*[1-9]")).as_py()
+        return [] if has_fractions and is_numeric(cells) else others
     text = [
         k
         for k in others
@@ -99,8 +100,10 @@ def _parts(table: Table) -> tuple[np.ndarray, list[int]]:
     """Train, validation and test, from three masks or a column that names them."""
     if len(masks := table.find(_MASKS)) == len(_MASKS):
         return numbers(table, masks).T > 0, masks
-    for column in table.find(["split"]):
+    for column in table.find(["split", "set", "subset", "partition"]):
         part = table.cells.column(column).to_pandas().map(key).map(_PARTS)
+        if key(table.names[column]) != "split" and not (part == 0).any():
+            continue
         for row in np.flatnonzero(part.isna())[:1]:
             raise table.cell_error(row, column, "is not train, validation or test.")
         return part.to_numpy() == np.arange(3)[:, None], [column]

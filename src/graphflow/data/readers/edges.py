@@ -12,7 +12,12 @@ import pyarrow.compute as pc
 from graphflow.data.readers.contents import Contents
 from graphflow.data.readers.limits import ReadError
 from graphflow.data.readers.names import node_ids, suspect_ids
-from graphflow.data.readers.numbers import has_title_over_numbers, is_number, numbers
+from graphflow.data.readers.numbers import (
+    has_count_over_words,
+    has_title_over_numbers,
+    is_number,
+    numbers,
+)
 from graphflow.data.readers.table import Dialect, Table, key, read_table
 
 Weight = str | bool | None
@@ -29,8 +34,13 @@ _ENDS = (
     ("start", "end"),
     ("head", "tail"),
     ("citing", "cited"),
+    ("user", "friend"),
+    ("follower", "followee"),
+    ("caller", "callee"),
+    ("subject", "object"),
 )
 _WEIGHTS = "weight", "weights", "edgeweight", "w"
+_ROW_NUMBERS = "id", "edgeid", "index", "no", "nr", "unnamed0"
 _DIRECTED = r"(?i)[#%]\s*(directed|asym)\b"  # As SNAP and KONECT say it.
 _EARLIEST_TIMESTAMP = 5e8
 
@@ -50,7 +60,7 @@ def read_edges(
         has_words = not all(map(is_number, row))
         return header is not False and bool(_ends(row) or (asked_for and has_words))
 
-    table = read_table(path, dialect, is_header)
+    table = read_table(path, dialect, is_header).without_title()
     if not table.named and len(table.names) > 1:
         if header is None:
             header = _starts_with_header(table, node_table)
@@ -105,7 +115,7 @@ def _end_columns(table: Table) -> list[int]:
     ]
     if len(others) < 2:
         raise table.error(0, f"An edge needs two ids, and this is {table.row(0)}.")
-    if len(others) > 2 and key(table.names[others[0]]) in ("id", "edgeid", "index"):
+    if len(others) > 2 and key(table.names[others[0]]) in _ROW_NUMBERS:
         return others[1:3]
     return others[:2]
 
@@ -114,7 +124,9 @@ def _starts_with_header(table: Table, node_table: Callable[[], Table] | None) ->
     """For names that `_ends` does not know, judged by the rows below."""
     first, below = table.row(0), [table.cells[k][1:] for k in (0, 1)]
     if len(table) == 1 or any(map(is_number, first[:2])):
-        return first[:3] == ["", "0", "1"]  # pandas, for columns without names
+        # pandas numbers the columns that have no names.
+        is_count = all(has_count_over_words(table, column) for column in (0, 1))
+        return is_count or first[:3] == ["", "0", "1"]
     if not first[0] or any(key(name) in _WEIGHTS for name in first[2:]):
         return True
     if all(has_title_over_numbers(table, column) for column in (0, 1)):
@@ -128,12 +140,15 @@ def _starts_with_header(table: Table, node_table: Callable[[], Table] | None) ->
     # Such as n1 above n7, or a above c.
     shape = lambda name: re.sub(r"\d+", "0", re.sub(r"^\w$", "a", name.strip()))
     shapes = {shape(name) for cells in below for name in cells[:1000].to_pylist()}
-    is_alike = shapes & {*map(shape, first[:2])} and first[:2] != ["u", "v"]
+    are_variables = ",".join(first[:2]) in ("u,v", "i,j", "x,y")
+    is_alike = shapes & {*map(shape, first[:2])} and not are_variables
     if is_alike or any(map(is_number, first)):
         return False
     # Such as gene1 and gene2, or person_a and person_b.
     stems = [re.subn(r"(?i)\W?[12abuv]$", "", name) for name in first[:2]]
     if stems[0] == stems[1] and stems[0][1]:
+        return True
+    if all(re.search(r"[ _](id|name)$|I[Dd]$", name) for name in first[:2]):
         return True
     raise table.error(
         0,
@@ -148,15 +163,16 @@ def _holds_any(columns: Sequence[pa.ChunkedArray], names: Sequence[str]) -> bool
 
 
 def _refuse_matrix(table: Table) -> None:
-    """A square of numbers, with or without the nodes' names along two sides."""
+    """A square of numbers, with or without the nodes' names, or an `edge_index`."""
     width = len(table.names)
+    if len(table) == 2 and width > 4 and not table.named:
+        raise table.error(0, "These two rows look like columns. List one edge a row.")
     if width == len(table) + 1 and table.named:
         is_matrix = width > 2 and table.names[1:] == table.cells[0].to_pylist()
-    else:
-        rows = (table.row(k) for k in range(width))
-        is_matrix = width == len(table) > 3 and all(
-            re.fullmatch(r"[01](\.0*(e\+00)?)?", cell) for row in rows for cell in row
-        )
+    elif is_matrix := width == len(table) > 3:
+        cells = np.array([column.to_pylist() for column in table.cells.columns])
+        is_binary = all(re.fullmatch(r"[01](\.0*(e\+00)?)?", x) for x in cells.flat)
+        is_matrix = is_binary or (cells == cells.T).all()
     if is_matrix:
         raise ReadError(
             table.source,

@@ -6,12 +6,11 @@ all known beforehand, waits once, and for many cells at a time.
 
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pyarrow as pa
 from jaxtyping import Int32, UInt64
 
-from graphflow.compiled import plain_kernel
+from graphflow.compiled import helper, plain_kernel
 from graphflow.threads import cores
 
 Codes = Int32[np.ndarray, " cells"]
@@ -88,7 +87,7 @@ def _grown(table: np.ndarray) -> np.ndarray:
     return larger
 
 
-@numba.njit(inline="always")
+@helper
 def _slot(table: np.ndarray, value: np.uint64) -> np.uint64:
     last = np.uint64(len(table) - 1)
     slot = value & last

@@ -100,6 +100,8 @@ def split_comments(
 
     def blank(match: re.Match[bytes]) -> bytes:
         line = match[0].decode().strip()
+        if separator in ",;" and re.match(rf"#{separator}\w", line):
+            return match[0]  # A header, whose first column numbers the rows.
         cells = line[1:].split(separator)
         could_be_row = separator != " " and re.match(
             r"[#%][^\s#%]+$", line.split(separator)[0]
@@ -136,7 +138,7 @@ def find_layout(
     for k, (line, row) in enumerate(sample[:_MOST_TITLE_ROWS]):
         names = _without_empty_end(row)
         if is_header(row) and (k == 0 or width in (len(row), len(names))):
-            return Layout(names, len(names), line, k)
+            return Layout(names, len(names), line + "".join(row).count("\n"), k)
 
     titles = _count_titles([row for _, row in sample], width)
     above = sample[titles][0] - 1

@@ -1,6 +1,5 @@
 """Opening files, within the limits on their size."""
 
-import codecs
 import gzip
 import zipfile
 import zlib
@@ -62,7 +61,8 @@ def read_text(path: Path, encoding: str | None = None) -> bytes:
     text = read_bytes(path)
     try:
         if encoding or not text.isascii():
-            text = text.decode(encoding or "utf-8").encode()
+            # Files that were joined end to end have several marks.
+            text = text.decode(encoding or "utf-8").replace("\ufeff", "").encode()
     except LookupError as error:
         raise ValueError(f"There is no encoding {encoding!r}.") from error
     except UnicodeDecodeError as error:
@@ -77,7 +77,7 @@ def read_text(path: Path, encoding: str | None = None) -> bytes:
         raise ReadError(path, cause, line_at(text, at))
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return text.removeprefix(codecs.BOM_UTF8)
+    return text
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

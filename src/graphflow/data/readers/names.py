@@ -19,6 +19,7 @@ Codes = Int[np.ndarray, " rows"]
 
 # 12, 12.0 and NumPy's 1.2e+01, but not 012.
 _WHOLE = r"(0|-?[1-9]\d{0,17})(\.0+)?|-?\d(\.\d+)?[eE]\+0\d"
+_ROUNDED = r"\d[.,]\d{1,5}E\+[1-9]\d"
 _LOOKUP_PER_ROW = 8
 _MANY_CELLS = 4_000_000  # Fewer do not repay loading a compiled kernel.
 
@@ -36,6 +37,7 @@ def node_ids(table: Table, columns: Sequence[int]) -> tuple[list[Codes], pd.Inde
     ids = clean(spellings)
     for wrong, cause in [
         (ids == "", "is not an id: the cell is empty."),
+        (ids.str.fullmatch(_ROUNDED), "was rounded by a spreadsheet. Save it as text."),
         (
             ids.str.contains("\n", regex=False),
             "spans lines. Is a quotation mark missing?",
@@ -78,11 +80,13 @@ def classes(table: Table, column: int) -> tuple[Codes, list[Hashable], list[str]
         missing &= names != "NA"  # Among such codes, it is a place.
     present = names[~missing]
     if present.str.fullmatch(r"[-+]?[\d.,]+([eE][-+]\d+)?|None|-").all() and not (
-        present.str.match(r"0\d").any()
+        present.str.match(r"0\d|.*\..*\.").any()
     ):
         present = _class_numbers(table, column, codes, len(names))
         notes: list[str] = []
     else:
+        if not (present == "+").any():
+            present = present[~present.isin(["-", "-1"])]
         present, notes = _one_spelling_each(present, np.bincount(codes))
     order, found = pd.factorize(present.reindex(names.index), sort=True)
     found = found.astype(np.int64) if found.dtype.kind == "f" else found

@@ -1,19 +1,23 @@
 """Node tables: features, labels and splits, joined to the edges by id."""
 
 import dataclasses
-import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from graphflow.data.readers.attributes import IDS, with_attributes
+from graphflow.data.readers.attributes import IDS, ROW_NUMBERS, with_attributes
 from graphflow.data.readers.contents import Contents, listing
 from graphflow.data.readers.limits import ReadError
 from graphflow.data.readers.names import fold, node_ids, suspect_ids
-from graphflow.data.readers.numbers import has_title_over_numbers, is_number, is_numeric
+from graphflow.data.readers.numbers import (
+    has_count_over_words,
+    has_title_over_numbers,
+    is_number,
+    is_numeric,
+)
 from graphflow.data.readers.table import Dialect, Table, key, read_table
 
 _TOTALS = "total", "totals", "grandtotal", "sum", "average", "mean"
@@ -21,13 +25,25 @@ _TOTALS = "total", "totals", "grandtotal", "sum", "average", "mean"
 
 def read_nodes(path: Path, dialect: Dialect, ids: Sequence) -> Table:
     """A node table, for edges between `ids`."""
-    is_header = lambda row: any(key(name) in (*IDS[:-1], "label") for name in row)
+
+    def is_header(row: Sequence[str]) -> bool:
+        known = [key(name) in (*IDS, "index", "label") for name in row]
+        # Beside a node's id, such a word is a class.
+        return any(known) and (known[0] or row[0] not in map(str, ids))
+
     marked = isinstance(ids, list) and any(str(x).startswith(("#", "%")) for x in ids)
     table = read_table(path, dialect, is_header, marked)
+    if not table.named and table.row(0)[0] not in map(str, ids):
+        table = table.without_title()
     if not table.named and _starts_with_header(table, ids):
         table = table.with_header()
     if not len(table):
         raise ReadError(path, "It has a header, but no nodes.")
+    if len(table.cells[0].unique()) < len(table):
+        cells = pd.DataFrame(
+            dict(enumerate(c.to_pandas() for c in table.cells.columns))
+        )
+        table = table.take(np.flatnonzero(~cells.duplicated()))
     return table
 
 
@@ -75,6 +91,8 @@ def join(
 
 def _starts_with_header(table: Table, ids: Sequence) -> bool:
     first = table.row(0)
+    if any(has_count_over_words(table, k) for k in range(min(len(first), 2))):
+        return True
     if first[0] in map(str, ids):
         return False
     if not first[0] or any(has_title_over_numbers(table, k) for k in range(len(first))):
@@ -91,23 +109,26 @@ def _starts_with_header(table: Table, ids: Sequence) -> bool:
 
 def _match(table: Table, known: pd.Index) -> tuple[int, pd.Index, np.ndarray]:
     """The column of ids, those ids, and the row of each known id or else -1."""
-    words = (k for k in range(len(table.names)) if not is_numeric(table.cells[k][:99]))
     found: list[tuple[int, pd.Index, np.ndarray]] = []
     errors = []
-    for column in itertools.chain(table.find(IDS), [0], words):
+    for column in _id_columns(table):
         try:
             listed = _distinct_ids(table, column)
         except ReadError as error:
+            if key(table.names[column]) in ("id", "nodeid"):
+                raise
             errors += [] if found else [error]
             continue
         both_whole = listed.dtype.kind == known.dtype.kind == "i"
         rows, wanted = (x if both_whole else x.astype(str) for x in (listed, known))
         found.append((column, listed, position := rows.get_indexer(wanted)))
-        if (position >= 0).all():
+        fits_mostly = 2 * (position >= 0).sum() > min(len(listed), len(known))
+        if (position >= 0).all() or (fits_mostly and key(table.names[column]) in IDS):
             return found[-1]
-    if errors:
+    share = lambda each: (each[2] >= 0).mean()
+    if errors and max(map(share, found), default=0) <= 0.5:
         raise errors[0]
-    column, listed, position = max(found, key=lambda each: (each[2] >= 0).sum())
+    column, listed, position = max(found, key=share)
     if (position >= 0).any():
         return column, listed, position
     raise table.error(
@@ -116,6 +137,20 @@ def _match(table: Table, known: pd.Index) -> tuple[int, pd.Index, np.ndarray]:
         f"an id of the graph ({listing(known.tolist(), 3)}). Call the column of ids "
         "'id', and spell them as the edges do.",
     )
+
+
+def _id_columns(table: Table) -> Iterator[int]:
+    """The likeliest first. Row numbers come last, since they fit ids by chance."""
+    numbered = table.find(ROW_NUMBERS)
+    yield from table.find(IDS)
+    for k, cells in enumerate(column[:99] for column in table.cells.columns):
+        is_first = k == 0 and not numbered
+        is_distinct = len(cells.unique()) == len(cells)
+        is_whole = pc.all(pc.utf8_is_digit(cells)).as_py() and table.named
+        is_likely = is_first or (is_distinct and (is_whole or not is_numeric(cells)))
+        if is_likely and k not in numbered:
+            yield k
+    yield from numbered
 
 
 def _distinct_ids(table: Table, column: int) -> pd.Index:
@@ -135,11 +170,10 @@ def _refuse_near_misses(
     if len(rows) and rows[-1] == len(listed) - 1 and key(str(lonely[-1])) in _TOTALS:
         cause = f"{lonely[-1]!r} has no edges, and looks like a row of totals. "
         raise table.error(rows[-1], cause + "Remove it, or move it up if it is a node.")
-    loosely = lambda ids: fold(ids.to_series()).str.replace(
-        r"^0+|[ ,.]", "", regex=True
-    )
-    for k in np.flatnonzero(loosely(lonely).isin(loosely(absent)))[:1]:
-        twin = absent[loosely(absent) == loosely(lonely).iloc[k]].tolist()[0]
+    if not (len(lonely) and len(absent)):
+        return
+    for k in np.flatnonzero(_loosely(lonely).isin(_loosely(absent)))[:1]:
+        twin = absent[_loosely(absent) == _loosely(lonely).iloc[k]].tolist()[0]
         cause = f"The edges spell {lonely.tolist()[k]!r} as {twin!r}. Spell both alike."
         raise table.error(rows[k], cause)
     if len(absent) == 1 and listed.dtype.kind == known.dtype.kind == "i":
@@ -150,3 +184,15 @@ def _refuse_near_misses(
                 f"Its ids count from {listed.min()}, and those of the edges from "
                 f"{known.min()}. Number both alike.",
             )
+
+
+def _loosely(ids: pd.Index) -> pd.Series:
+    """Also alike if a UTF-8 file was read in the other file's cp1252."""
+
+    def mended(name: object) -> str:
+        try:
+            return str(name).encode("cp1252").decode()
+        except UnicodeError:
+            return str(name)
+
+    return fold(ids.to_series().map(mended)).str.replace(r"^0+|[ ,.]", "", regex=True)

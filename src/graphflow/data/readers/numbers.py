@@ -23,7 +23,7 @@ _WITH_MARK = {
 }
 # Also what is surely meant as a number, and so is refused instead of ignored.
 _NUMERIC = r"[-+(]?[$€£]? ?[.,]?\d[\d.,' ]*(e[-+]?\d+)? ?[-)%€]?|[-+]?inf(inity)?"
-_DATE = r"\d\d?\.\d\d?\.(\d\d)+"
+_DOTTED = r"[\d.]+\.(\d\d?\.\d+|\d+\.\d\d?)"  # Dates, versions and addresses.
 
 
 def numbers(
@@ -50,7 +50,7 @@ def is_numeric(column: pa.ChunkedArray) -> bool:
     except pa.ArrowInvalid:
         counts = column.to_pandas().value_counts()
     cells = _tidy(counts.index.to_series())
-    numeric = cells.str.fullmatch(_NUMERIC) & ~cells.str.fullmatch(_DATE)
+    numeric = cells.str.fullmatch(_NUMERIC) & ~cells.str.fullmatch(_DOTTED)
     present = counts[~cells.isin(MISSING)].sum()
     return bool(0 < present <= 2 * counts[numeric].sum())
 
@@ -65,6 +65,13 @@ def has_title_over_numbers(table: Table, column: int) -> bool:
     first = cells[0].as_py().strip().lower()
     is_word = not (is_number(first) or first in MISSING or first in _TRUTHS)
     return is_word and len(cells) > 1 and is_numeric(cells[1:1000])
+
+
+def has_count_over_words(table: Table, column: int) -> bool:
+    """Whether the first row is 0, 1, …, as pandas names columns, and words follow."""
+    below = table.cells.column(column)[1:100].to_pylist()
+    is_count = table.row(0) == [*map(str, range(len(table.names)))]
+    return is_count and any(below) and not any(map(is_number, below))
 
 
 def _plain(text: pa.ChunkedArray, table: Table) -> np.ndarray | None:

@@ -93,6 +93,17 @@ class Table:
             notes.append(f"Title rows skipped in {name}: {self.titles}.")
         return notes
 
+    def without_title(self) -> Self:
+        """Drop a first row that is one word, which a spreadsheet pads with cells."""
+        if self.named or min(self.cells.shape) < 2:
+            return self
+        first, *others = self.row(0)
+        if any(others) or re.fullmatch(layout.NUMBER, first):
+            return self
+        return dataclasses.replace(
+            self, cells=self.cells[1:], places=self.places[1:], titles=self.titles + 1
+        )
+
     def with_header(self) -> Self:
         """The first row becomes the names."""
         cells = self.cells.slice(1).rename_columns(self.row(0))
@@ -125,8 +136,9 @@ def read_table(
         columns, lines = _parse_regular(text, separator, shape)
     except pa.ArrowInvalid:
         columns, lines = _parse_any(path, text, separator, shape)
-    while not shape.names and len(columns) > 1 and _is_empty(columns[-1]):
-        columns.pop()
+    for end in () if shape.names else (-1, 0):
+        while len(columns) > 1 and _is_empty(columns[end]):
+            columns.pop(end)
     names = shape.names or [str(k + 1) for k in range(len(columns))]
     return Table(
         path,
