@@ -114,6 +114,12 @@ def test_rewire_lists_its_changes_and_its_graph_reads_back(command):
     assert hops["after"]["edges"] == 15
 
 
+def test_a_graph_with_other_ids_is_a_different_run(command, refusal, tmp_path):
+    command(line := "rewire edges.csv --method complete")
+    (tmp_path / "edges.csv").write_text(EDGES.replace("007", "008"))
+    assert "holds a different run" in refusal(line)
+
+
 def test_train_makes_splits_and_predicts_every_node(command):
     data, names = toy(), np.array(["cat", "dog", "=fox"])
     ids = np.array([f"{k:03}" for k in range(90)])
@@ -149,6 +155,7 @@ def test_train_makes_splits_and_predicts_every_node(command):
         ("flow edges.csv --out nodes.csv", "is a file"),
         ("rewire edges.csv --out .", "edges.csv is in the way"),
         ("rewire edges.csv --directed", "undirected"),
+        ("rewire edges.csv --method digl --set k=None max_arcs=1", "room for 72 arcs"),
         ("rewire edges.csv --set k=1", "no setting 'k'"),
         ("rewire edges.csv --method sample-neighbours", "needs --set k="),
         ("train --model gcn --data edges.csv", "table of --nodes"),

@@ -44,9 +44,10 @@ def test_fingerprint_follows_content_alone():
         dataclasses.replace(data, features=None),
         dataclasses.replace(data, features=data.features + 1),
         dataclasses.replace(data, labels=data.labels[::-1]),
+        dataclasses.replace(data, class_names=("u", "v")),
     ]
     assert same.fingerprint == data.fingerprint
-    assert len({each.fingerprint for each in [data, *changed]}) == 7
+    assert len({each.fingerprint for each in [data, *changed]}) == 8
 
 
 @pytest.mark.parametrize("field", ["features", "labels"])

@@ -80,7 +80,9 @@ def _arguments(
             raise ValueError(
                 f"{method} has no setting {name!r}; try {', '.join(names)}."
             )
-        if isinstance(value, str):
+        if value == "none" and "None" in str(known[names.index(name)].annotation):
+            given[name] = None
+        elif isinstance(value, str):
             raise ValueError(f"{name} must be a number, true or false, not {value!r}.")
     arguments = {name: defaults[name] for name in names if name in defaults} | given
     for parameter in known:

@@ -88,7 +88,7 @@ class Dataset:
 
     @property
     def fingerprint(self) -> str:
-        """The SHA-256 of graph, features and labels, however they are stored."""
+        """The SHA-256 of graph, features, labels and their names, however stored."""
         senders, receivers, weights, _, directed = self.graph.to_arcs()
         digest = hashlib.sha256()
         for values, dtype in [
@@ -102,6 +102,8 @@ class Dataset:
             array = np.ascontiguousarray(values, dtype)
             digest.update(repr(array.shape).encode())
             digest.update(array.data)
+        for names in self.graph.node_ids or (), self.feature_names, self.class_names:
+            digest.update("".join(f"{name}\n" for name in names).encode())
         return digest.hexdigest()
 
     def name_classes(self, labels: Int[ArrayLike, " rows"]) -> np.ndarray:
