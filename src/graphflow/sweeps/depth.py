@@ -69,8 +69,8 @@ def depth_sweep(
 
     The dimensions are graph, seed, field and t. What is solver noise is NaN.
     """
-    for name in (name for name in settings.field if name not in FIELDS):
-        raise ValueError(f"No field is named {name!r}. Known: {', '.join(FIELDS)}.")
+    for name in settings.field:
+        require_field(name)
     constants = dataclasses.asdict(settings)
     grid = {
         "graph": constants.pop("data"),
@@ -97,21 +97,35 @@ def depth_sweep(
         )
 
 
-def initial_state(field: Field, dataset: data.Dataset, width: int, seed: int) -> State:
-    """A Gaussian projection of the features, scaled into ±1, where the wells lie.
+def require_field(name: str) -> None:
+    if name not in FIELDS:
+        raise ValueError(f"No field is named {name!r}. Known: {', '.join(FIELDS)}.")
 
-    Velocities start at zero, and positions at random points of a square.
-    """
+
+def initial_state(field: Field, dataset: data.Dataset, width: int, seed: int) -> State:
+    """A Gaussian projection of the features, scaled into ±1, where the wells lie."""
     assert dataset.features is not None
     rng = np.random.default_rng(seed)
     x = dataset.features @ rng.normal(size=(dataset.features.shape[1], width))
+    return state_with(field, x / np.abs(x).max(), rng)
+
+
+def state_with(
+    field: Field, x: Float[np.ndarray, "nodes channels"], rng: np.random.Generator
+) -> State:
+    """Velocities start at zero, and positions at random points of a square."""
     parts = {
-        "features": x / np.abs(x).max(),
+        "features": x,
         "velocities": np.zeros_like(x),
         "positions": rng.uniform(size=(len(x), 2)),
     }
     state = tuple(parts[name] for name in field.state_parts or ["features"])
     return state if len(state) > 1 else state[0]
+
+
+def features_of(field: Field, state: State) -> Float[Array, "nodes channels"]:
+    parts = field.state_parts or ("features",)
+    return jax.tree.leaves(state)[parts.index("features")]
 
 
 @eqx.filter_jit
@@ -125,8 +139,7 @@ def _follow(
     rtol: Float[Array, ""],
     max_steps: int,
 ) -> dict[str, Array]:
-    part = (field.state_parts or ("features",)).index("features")
-    features = lambda x: jax.tree.leaves(x)[part]
+    features = lambda x: features_of(field, x)
     energy = lambda x: metrics.dirichlet_energy(graph, features(x))
     observe = {
         "energy": energy,

@@ -14,7 +14,7 @@ from graphflow.checks import require_whole
 from graphflow.data import Dataset
 from graphflow.data.dataset import seeded
 from graphflow.solvers import Solution, solve
-from graphflow.sweeps.depth import FIELDS
+from graphflow.sweeps.depth import FIELDS, features_of, require_field, state_with
 from graphflow.sweeps.verified import ATOL_PER_RTOL, LOOSENING
 
 _RANDOM_CHANNELS = 8
@@ -49,8 +49,7 @@ def flow(
     It starts from the features or, if there are none, from 8 columns that are uniform
     in ±1. Velocities start at zero, and positions at random points of a square.
     """
-    if field not in FIELDS:
-        raise ValueError(f"No field is named {field!r}. Known: {', '.join(FIELDS)}.")
+    require_field(field)
     if not 0 < time < math.inf:
         raise ValueError(f"time must be positive and finite, not {time}.")
     require_whole(2, samples=samples)
@@ -61,15 +60,8 @@ def flow(
         x = rng.uniform(-1, 1, (graph.num_nodes, _RANDOM_CHANNELS))
     else:
         x = data.require_features().astype(float)
-    names = vector_field.state_parts or ("features",)
-    starts = {
-        "features": x,
-        "velocities": np.zeros_like(x),
-        "positions": rng.uniform(size=(len(x), 2)),
-    }
-    x0 = tuple(starts[name] for name in names) if len(names) > 1 else x
-
-    features = lambda state: jax.tree.leaves(state)[names.index("features")]
+    x0 = state_with(vector_field, x, rng)
+    features = lambda state: features_of(vector_field, state)
     observe = {
         "energy": lambda state: metrics.dirichlet_energy(graph, features(state)),
         "rayleigh": lambda state: metrics.rayleigh_quotient(graph, features(state)),
