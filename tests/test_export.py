@@ -107,6 +107,6 @@ def test_the_fused_layer_and_its_gradient():
 
 def test_nothing_is_left_out():
     covered = " ".join([*SOLVERS, *METRICS, OF_THE_GRAPH]).split()
-    others = "solve stable_step Solution SolveError Status Variability".split()
+    others = ["solve", "stable_step", "Solution", "SolveError", "Status", "Variability"]
     left = {*solvers.__all__, *metrics.__all__} - {*covered, *others}
     assert left == {"sensitivity", "flow_sensitivity"}

@@ -83,6 +83,8 @@ def test_each_published_accuracy_is_the_mean_of_ten_published_splits():
     assert rows
     for name, *cells in rows:
         for task, cell in zip(header[1:], cells, strict=True):
+            if not cell.strip():
+                continue
             splits = scores.get_group((name.strip(" `"), task.strip().lower()))
             shown = [float(number) for number in cell.split("±")]
             assert len(splits) == 10

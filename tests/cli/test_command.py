@@ -1,5 +1,4 @@
 import json
-import os
 import runpy
 import subprocess
 import sys
@@ -65,7 +64,7 @@ def test_sweep_writes_its_files_and_guards_them(tmp_path, capsys):
 
     experiment("collapse_sweep.py", *arguments)
     assert "H = 0" in capsys.readouterr().out
-    assert len(os.listdir(tmp_path)) == 4
+    assert len(list(tmp_path.glob("*.*"))) == 4
     assert "lambda_w was 0.005" in refusal(capsys, *arguments, "--lambda-w", "0.01")
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphflow as gf
+from graphflow import threads
 from graphflow.curvature import (
     balanced_forman,
     distances,
@@ -19,7 +20,6 @@ from graphflow.curvature import (
     lin_lu_yau,
     ollivier,
     per_node,
-    threads,
 )
 
 CURVATURES = [

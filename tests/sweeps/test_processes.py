@@ -24,7 +24,6 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs fork and SIGKI
 @pytest.fixture
 def log(tmp_path, monkeypatch):
     monkeypatch.setenv("SWEPT_LOG", str(tmp_path / "log"))
-    monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
     return tmp_path / "log"
 
 
