@@ -74,6 +74,23 @@ def measure(job: str, nodes: int) -> dict[str, float]:
     return {"first s": first, "s": steady, "GB": resident_peak() / 1000}
 
 
+def gradient_memory(steps: int) -> dict[str, Any]:
+    """The compiled gradient's scratch space, in units of the state."""
+    data = dataset(min(SIZES))
+    field = gf.fields.Heat() + gf.fields.DoubleWell()
+
+    def loss(x: jax.Array, graph: gf.Graph) -> jax.Array:
+        options = {"solver": gf.solvers.Euler(), "steps": steps}
+        return gf.solve(field, graph, x, 1.0, **options).state.sum()
+
+    program = jax.jit(jax.grad(loss)).lower(data.features, data.graph).compile()
+    scratch = program.memory_analysis().temp_size_in_bytes
+    return {
+        "steps": steps,
+        "gradient's memory, in states": scratch / data.features.nbytes,
+    }
+
+
 def rows() -> Iterator[dict[str, Any]]:
     for job in JOBS:
         small, large = (
@@ -84,6 +101,7 @@ def rows() -> Iterator[dict[str, Any]]:
         row |= {"memory growth": large["GB"] / small["GB"]}
         row |= {"time growth": large["s"] / small["s"]}
         yield row | {"met": all(row[name] <= most for name, most in LIMITS.items())}
+    yield from map(gradient_memory, (4, 16, 256, 4096))
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ def test_a_field_of_your_own_trains_only_its_params(tmp_path):
     for parameter in learned.alpha, learned.coupling.coefficients[0]:
         assert abs(parameter[...] - 1) > 0.01
     other = model.replace(make_field=functools.partial(oscillator, fixed=2.0))
-    with pytest.raises(FileExistsError, match="fixed was 0.5"):
+    with pytest.raises(FileExistsError, match=r"fixed was 0\.5"):
         train(other, num_splits=1, out=tmp_path)
 
 
