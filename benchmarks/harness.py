@@ -192,8 +192,12 @@ def markdown(rows: Iterable[dict[str, Any]]) -> str:
     for line in rows:
         if "ratio" in line:
             short = line["ratio"] < (line.get("target") or 0)
-            ratio = f"**{line['ratio']:.2g}** ✗" if short else line["ratio"]
-            shown = line | {"ratio": ratio}
+            ratio = (
+                f"**{line['ratio']:.{2 + (line['ratio'] >= 1)}g}** ✗"
+                if short
+                else line["ratio"]
+            )
+            shown = line | {"ratio": ratio, "job": _capitalised(line["job"])}
             raced.append({title: shown.get(key) for key, title in _COLUMNS.items()})
         else:
             others.setdefault(tuple(line), []).append(line)
@@ -203,11 +207,15 @@ def markdown(rows: Iterable[dict[str, Any]]) -> str:
 def _table(rows: list[dict[str, Any]]) -> str:
     names = [name for name in rows[0] if any(line[name] is not None for line in rows)]
     lines = [
-        [name[0].upper() + name[1:] for name in names],
+        list(map(_capitalised, names)),
         ["---"] * len(names),
         *([_cell(line[name]) for name in names] for line in rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _capitalised(text: str) -> str:
+    return text if text.startswith(("gUFM", "kNN")) else text[0].upper() + text[1:]
 
 
 def _cell(value: Any) -> str:

@@ -71,7 +71,7 @@ def measure(job: str, nodes: int) -> dict[str, float]:
     run = JOBS[job](nodes)
     first = seconds(run)
     steady = min(seconds(run) for _ in range(1 if nodes == max(SIZES) else 3))
-    return {"first s": first, "s": steady, "GB": resident_peak() / 1000}
+    return {"first, s": first, "steady, s": steady, "GB": resident_peak() / 1000}
 
 
 def gradient_memory(steps: int) -> dict[str, Any]:
@@ -99,7 +99,7 @@ def rows() -> Iterator[dict[str, Any]]:
         )
         row = {"job": job, **large}
         row |= {"memory growth": large["GB"] / small["GB"]}
-        row |= {"time growth": large["s"] / small["s"]}
+        row |= {"time growth": large["steady, s"] / small["steady, s"]}
         yield row | {"met": all(row[name] <= most for name, most in LIMITS.items())}
     yield from map(gradient_memory, (4, 16, 256, 4096))
 

@@ -48,7 +48,7 @@ def twice(job: str, *arguments: str) -> dict[str, Any]:
             for out in "ab"
         )
         first, again = (process(folder / "cache", *run)[0] for run in runs)
-    return {"job": job, "first s": first, "again s": again}
+    return {"job": job, "first, s": first, "again, s": again}
 
 
 def importing(job: str, names: str) -> dict[str, Any]:
@@ -56,7 +56,7 @@ def importing(job: str, names: str) -> dict[str, Any]:
         first, again = (
             float(process(Path(cache), "-c", IMPORT.format(names))[1]) for _ in range(2)
         )
-    return {"job": job, "first s": first, "again s": again}
+    return {"job": job, "first, s": first, "again, s": again}
 
 
 def rows() -> Iterator[dict[str, Any]]:
