@@ -85,9 +85,10 @@ def test_a_sweep_of_failures_is_reported_and_fails(tmp_path, capsys):
         ("--lambda-h", "--lambda-h"),
         ("--lambda-h 0.1 0.1", "repeats"),
         ("--depth -1", "depth must be at least 0"),
-        ("--data nowhere", "No dataset is named 'nowhere'"),
+        ("--data nowhere", "no file nowhere"),
         ("--width 1", "2 classes"),
-        ("--nodes 1001", "equal classes"),
+        ("--num-nodes 1001", "equal classes"),
+        ("--nodes 1001", "--num-nodes"),
         ("--colour red", "--colour"),
     ],
 )

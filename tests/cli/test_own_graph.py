@@ -1,4 +1,4 @@
-"""inspect, flow, train and rewire, on two CSV files."""
+"""The commands, on two CSV files."""
 
 import json
 import os
@@ -178,3 +178,15 @@ def test_a_failed_solve_is_one_line(refusal):
     message = refusal("flow edges.csv --nodes nodes.csv --time 1e12")
     assert message.startswith("error: The solve ran out of steps")
     assert not os.listdir("results/flow")
+
+
+def test_a_sweep_of_files_reaches_the_minimum_and_knows_its_data(command):
+    line = "sweep --data edges.csv --nodes nodes.csv --lambda-h 0.05 --depth 1 --seed 0"
+    assert command(f"{line} --out swept --json")["failed"] == 0
+    data = gf.data.read("edges.csv", "nodes.csv")
+    least = gf.theory.gufm_minimum(data.graph, data.labels, lambda_h=0.05).risk
+    assert_allclose(pd.read_csv("swept/results.csv").risk.iloc[-1], least, rtol=1e-4)
+    with open("edges.csv", "a") as file:
+        file.write("a,d\n")
+    with pytest.raises(SystemExit):
+        main(f"{line} --out swept".split())

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -17,12 +17,13 @@ from jaxtyping import Array, Bool, Float, Int
 from graphflow import data, metrics
 from graphflow.fields import CentralPath
 from graphflow.graph import Graph, pad
+from graphflow.ops.normalization import require_nonnegative
 from graphflow.sweeps.grid import checked_axes
 from graphflow.sweeps.run import sweep
-from graphflow.sweeps.settings import CollapseSettings
+from graphflow.sweeps.settings import RANDOM_GRAPHS, CollapseSettings
 from graphflow.sweeps.verified import verified_solve, with_between
 
-GENERATORS = {"ssbm": data.ssbm, "condition-c": data.condition_c}
+GENERATORS = dict(zip(RANDOM_GRAPHS, (data.ssbm, data.condition_c), strict=True))
 RATIOS = "nc1", "nc1_ratio", "nc1_convolved"
 COLUMNS = "t", *RATIOS, "trace_within", "trace_between", "risk", "resolved", "steps"
 VANISHES = "the optimum is H = 0"
@@ -42,6 +43,7 @@ def collapse_sweep(
     settings: CollapseSettings = CollapseSettings(),  # noqa: B008 (it is frozen)
     out: str | os.PathLike[str] | None = None,
     *,
+    datasets: Mapping[str, data.Dataset] | None = None,
     workers: int = 2,
     progress: bool = True,
 ) -> xr.Dataset:
@@ -49,12 +51,14 @@ def collapse_sweep(
 
     The dimensions are graph, lambda_h, seed, depth and sample. Values are checked as
     in `verified_solve`, and NC1 is NaN if λ_H is so large that the optimum is H = 0.
+    `datasets` holds graphs of your own, under the names that `settings.data` uses.
     """
     constants = dataclasses.asdict(settings)
     grid = {"graph": constants.pop("data")}
     # Depth comes last, so that the threads compile different depths instead of waiting.
     grid |= {name: constants.pop(name) for name in ("lambda_h", "seed", "depth")}
-    axes = checked_axes(grid)
+    axes, own = checked_axes(grid), datasets or {}
+    constants |= {f"data of {name}": own[name].fingerprint for name in own}
 
     def cell(graph: str, lambda_h: float, seed: int, depth: int) -> dict[str, Any]:
         problem = problems[graph, seed]
@@ -71,7 +75,7 @@ def collapse_sweep(
         return {name: found[name] for name in (*COLUMNS, "ok", "status")}
 
     with jax.enable_x64():
-        problems = _problems(settings, axes["graph"], axes["seed"])
+        problems = _problems(settings, axes["graph"], axes["seed"], own)
         options: dict[str, Any] = {"workers": workers, "progress": progress}
         return sweep(cell, axes, out, dims="sample", settings=constants, **options)
 
@@ -116,11 +120,18 @@ def _optimum_is_zero(field: CentralPath, graph: Graph, ctx: Any) -> Bool[Array, 
 
 
 def _problems(
-    settings: CollapseSettings, names: Sequence[str], seeds: Sequence[int]
+    settings: CollapseSettings,
+    names: Sequence[str],
+    seeds: Sequence[int],
+    own: Mapping[str, data.Dataset],
 ) -> dict[tuple[str, int], _Problem]:
     """Random graphs are padded to one size, so that they share a compiled program."""
-    shape = settings.nodes, settings.classes, settings.p, settings.q
-    named = {name: _load(name) for name in names if name not in GENERATORS}
+    shape = settings.num_nodes, settings.classes, settings.p, settings.q
+    named = {n: _load(n) for n in names if n not in [*GENERATORS, *own]} | dict(own)
+    for name, dataset in named.items():
+        require_nonnegative(dataset.graph)
+        if len(set(dataset.labels.tolist()) - {-1}) < 2:
+            raise ValueError(f"Collapse needs labels of two classes; {name} has fewer.")
     drawn = {
         (name, seed): GENERATORS[name](*shape, seed)
         for name in names

@@ -4,13 +4,15 @@ import dataclasses
 import math
 from typing import Any
 
+RANDOM_GRAPHS = "ssbm", "condition-c"
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CollapseSettings:
     """The grid and the constants of `collapse_sweep`."""
 
-    data: tuple[str, ...] = ("ssbm", "condition-c")
-    """Graphs: ssbm, condition-c, or named datasets such as cora and texas."""
+    data: tuple[str, ...] = RANDOM_GRAPHS
+    """Graphs: ssbm, condition-c, named datasets such as cora, or your own."""
     lambda_h: tuple[float, ...] = (0.001, 0.002, 0.005, 0.01, 0.02)
     """Penalties on the features."""
     depth: tuple[int, ...] = (0, 1, 2)
@@ -25,7 +27,7 @@ class CollapseSettings:
     """How long to integrate, in units of 1/λ_H."""
     samples: int = 41
     """Evenly spaced times to measure at, from 0 to the horizon."""
-    nodes: int = 1000
+    num_nodes: int = 1000
     """Nodes of a random graph."""
     classes: int = 2
     """Classes of a random graph."""
