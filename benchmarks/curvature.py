@@ -171,7 +171,7 @@ def memory_row(job: str, name: str) -> Row:
     output = subprocess.check_output([sys.executable, __file__, job, name], text=True)
     ms, peak = json.loads(output)
     assert peak < MEMORY_LIMIT_MB, f"{job} on {name} took {peak:.0f} MB."
-    return {"job": job, "input": name, "first ms": ms, "process MB": peak}
+    return {"job": job, "input": name, "first, ms": ms, "process, MB": peak}
 
 
 def rows() -> Iterator[Row]:
