@@ -67,6 +67,15 @@ def test_forward_mode_second_derivatives_and_vmap():
     assert_allclose(lanes, [oracle(*POINT), oracle(*STEP)], atol=1e-10)
 
 
+def test_float32_keeps_its_digits_over_a_million_nodes():
+    x = np.random.default_rng(0).standard_normal((10**6, 8), np.float32)
+    parameters = np.vstack([np.eye(8), np.ones(8), np.zeros(8)], dtype=np.float32)
+    found = normalized_layer(np.int32([0, len(x), len(x)]), parameters, x)
+    a = np.maximum(x, 0, dtype=float)
+    expected = (a - a.mean(0)) / np.sqrt(a.var(0) + 1e-5)
+    assert np.abs(np.asarray(found) - expected).max() < 3e-5
+
+
 def test_nan_spreads_through_its_own_graph_alone():
     x = POINT[1].copy()
     x[0, 0] = np.nan

@@ -11,6 +11,9 @@ from graphflow.ops.cpu.memory import at, intrinsic, on_stack
 from graphflow.ops.cpu.vectors import add, load, multiply, splat, store, subtract
 from graphflow.ops.dense import EPSILON
 
+# Nodes are summed in blocks: a running float32 sum of a million keeps three digits.
+_BLOCK = 1024
+
 
 @intrinsic
 def zero_where_off(_: Any, gate: Any, vector: Any) -> Any:
@@ -79,14 +82,20 @@ def normalized_layer(
             share = splat(real(1 / np.maximum(stop - first, 1)), width)
             product(graph, 1, terms, channels, parameters, width, active)
             total = squares = zero
-            for i in range(first, stop):
-                value = zero_where_off(row(active, i), row(active, i))
-                store(active, i * width, value)
-                total = add(total, value)
+            for start in range(first, stop, _BLOCK):
+                part = zero
+                for i in range(start, min(start + _BLOCK, int(stop))):
+                    value = zero_where_off(row(active, i), row(active, i))
+                    store(active, i * width, value)
+                    part = add(part, value)
+                total = add(total, part)
             mean = multiply(total, share)
-            for i in range(first, stop):
-                centred = subtract(row(active, i), mean)
-                squares = add(squares, multiply(centred, centred))
+            for start in range(first, stop, _BLOCK):
+                part = zero
+                for i in range(start, min(start + _BLOCK, int(stop))):
+                    centred = subtract(row(active, i), mean)
+                    part = add(part, multiply(centred, centred))
+                squares = add(squares, part)
             store(lanes, 0, multiply(squares, share))
             for c in range(width):
                 lanes[c] = 1 / np.sqrt(lanes[c] + EPSILON)
@@ -104,10 +113,13 @@ def normalized_layer(
             mine = buffers[terms + 5] + graph * (terms * channels + 2) * row_bytes
             to_parameters = at(mine, real)
             to_scale = to_shift = zero
-            for i in range(first, stop):
-                centred = subtract(row(active, i), mean)
-                to_scale = add(to_scale, multiply(row(cotangent, i), centred))
-                to_shift = add(to_shift, row(cotangent, i))
+            for start in range(first, stop, _BLOCK):
+                weighted = part = zero
+                for i in range(start, min(start + _BLOCK, int(stop))):
+                    centred = subtract(row(active, i), mean)
+                    weighted = add(weighted, multiply(row(cotangent, i), centred))
+                    part = add(part, row(cotangent, i))
+                to_scale, to_shift = add(to_scale, weighted), add(to_shift, part)
             to_scale = multiply(to_scale, inverse)
             store(to_parameters, scale_at, to_scale)
             store(to_parameters, shift_at, to_shift)
