@@ -104,7 +104,7 @@ def test_cheeger_bounds_hold_the_best_cut(g):
     ("call", "message"),
     [
         (lambda: spectral_gap(graph_of(np.eye(3, k=1))), "gap needs an undirected"),
-        (lambda: spectral_gap(graph_of(np.eye(2) - 1)), "edge 1 -> 0 has -1"),
+        (lambda: spectral_gap(graph_of(np.eye(2) - 1)), "1 -> 0 has weight -1"),
         (lambda: spectral_gap(path(3), "plain"), "normalization must be one of"),
         (lambda: effective_resistance(graph_of(np.eye(3, k=1)), 0, 1), "undirected"),
         (lambda: effective_resistance(gf.pad(path(3)), 0, 3), "targets has node 3"),

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
@@ -59,6 +61,9 @@ def test_bad_operands_are_named():
         ops.propagate(graph, np.ones(3), weights=np.ones(2))
     with pytest.raises(ValueError, match="Edge 2 -> 1 has weight -2"):
         ops.laplacian(graph, np.ones(3))
+    named = dataclasses.replace(graph, node_ids=["a", "b", "c"])
+    with pytest.raises(ValueError, match="Edge 'c' -> 'b' has weight -2"):
+        ops.laplacian(named, np.ones(3))
     with pytest.raises(ValueError, match="needs an undirected graph"):
         ops.laplacian(gf.Graph.from_edges([0], [1], directed=True), [1, 2], "symmetric")
     with pytest.raises(ValueError, match="not 'sym'"):

@@ -84,7 +84,7 @@ def test_bad_input_is_named():
     }.items():
         with pytest.raises(ValueError, match=message):
             toward_condition_c(graph, *arguments)
-    with pytest.raises(ValueError, match="strength must be between"):
+    with pytest.raises(ValueError, match="strength must be from 0 to 1"):
         toward_condition_c(graph, LABELS, LABELS, TRAIN, strength=2)
     with pytest.raises(ValueError, match="max_arcs"):
         toward_condition_c(graph, LABELS, LABELS, TRAIN, max_arcs=100)

@@ -76,7 +76,7 @@ def test_a_result_that_outgrows_the_limit_is_refused(either_way):
     ("graph", "options", "message"),
     [
         (graph_of(adjacency(directed=True)), {}, "DIGL needs an undirected graph"),
-        (gf.Graph.from_edges([0], [1], weights=[-2]), {}, "edge 1 -> 0 has -2"),
+        (gf.Graph.from_edges([0], [1], weights=[-2]), {}, "1 -> 0 has weight -2"),
         (graph_of(A), {"teleport": 0.1, "time": 1}, "not both"),
         (graph_of(A), {"teleport": 0}, "teleport must be from 0.0001 to 1"),
         (graph_of(A), {"time": np.nan}, "time must be from 0 to"),

@@ -127,5 +127,5 @@ def test_refuses_graphs_without_an_encoding():
     with pytest.raises(ValueError, match="not defined for a batch"):
         laplacian_encoding(gf.batch([graph_of(adjacency())] * 2), 2)
     for encode in laplacian_encoding, pagerank_encoding:
-        with pytest.raises(ValueError, match=r"negative weights|weights of at least 0"):
+        with pytest.raises(ValueError, match="non-negative weights"):
             encode(graph_of(-adjacency()), 2)

@@ -93,7 +93,7 @@ def test_recovery_margin_is_zero_on_the_threshold():
     unit = math.log(500) / 500
     assert theory.recovery_margin(500, 4, 9 * unit, unit) == pytest.approx(0, abs=1e-12)
     assert theory.recovery_margin(500, 4, unit, 16 * unit) == pytest.approx(1)
-    with pytest.raises(ValueError, match="p must lie between 0 and 1"):
+    with pytest.raises(ValueError, match="p must be from 0 to 1"):
         theory.recovery_margin(500, 4, 2, 0.1)
 
 

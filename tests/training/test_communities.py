@@ -207,7 +207,7 @@ GOOD = dataset(11, 2, 0)
         ({"labels": GOOD.labels + 1}, "Dataset 1: labels"),
         ({"labels": np.full(11, -1)}, "Dataset 1: no node has a label"),
         ({"features": GOOD.features[:, :3]}, "Dataset 1: .* 8 channels"),
-        ({"features": GOOD.features * np.inf}, "Dataset 1: feature 0 of node 0"),
+        ({"features": GOOD.features * np.inf}, "Dataset 1: Feature 0 of node 0"),
         ({"graph": gf.batch([GOOD.graph])}, "Dataset 1: .* padded or batched"),
         ({"graph": graph_of(-adjacency())}, "negative"),
     ],

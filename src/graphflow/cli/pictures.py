@@ -1,9 +1,9 @@
 """Figures without pyplot, so that no display is sought."""
 
-import io
-
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from graphflow.plot.saving import png_bytes
 
 
 def panels(count: int, size: tuple[float, float]) -> list[Axes]:
@@ -13,5 +13,4 @@ def panels(count: int, size: tuple[float, float]) -> list[Axes]:
 
 def png(ax: Axes) -> bytes:
     """The whole figure that `ax` is in."""
-    ax.figure.savefig(image := io.BytesIO(), format="png", dpi=100)  # type: ignore[union-attr]
-    return image.getvalue()
+    return png_bytes(ax.figure.figure)

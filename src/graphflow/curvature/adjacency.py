@@ -5,11 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Int
 
-from graphflow.compiled import bare_kernel
+from graphflow.compiled import Indices, bare_kernel
 from graphflow.curvature.balanced import Cycles
 from graphflow.curvature.skeleton import Skeleton
-
-Indices = Int[np.ndarray, " _"]
 
 
 class Side(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int, UInt32, UInt64
 from numba import extending, types
 
-from graphflow.compiled import bare_kernel
+from graphflow.compiled import bare_kernel, helper
 from graphflow.curvature.skeleton import Neighbours, Offsets, PerEdge, Skeleton
 from graphflow.graph import Graph
 from graphflow.threads import in_chunks
@@ -79,7 +79,7 @@ def _emit_bit_count(_: Any, word: Any) -> Any:
 _count_bits: Any = extending.intrinsic(_emit_bit_count)
 
 
-@extending.register_jitable(_nrt=False)
+@helper
 def _below(place: int | np.int64) -> np.uint64:
     """The word whose bits are set up to, but not at, `place`."""
     return (

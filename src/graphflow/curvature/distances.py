@@ -7,11 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int, Real, UInt8
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from graphflow.compiled import bare_kernel
+from graphflow.compiled import Indices, bare_kernel
 from graphflow.curvature.skeleton import Neighbours, Offsets, PerLink, Skeleton
 from graphflow.threads import in_chunks
-
-Indices = Int[np.ndarray, " _"]
 
 # A table past the first size is split if that saves entries, past the second always.
 _SMALL_ENTRIES = 2**23

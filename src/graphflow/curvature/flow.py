@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 from scipy.sparse.csgraph import connected_components
 
-from graphflow.checks import require_whole
+from graphflow.checks import require_between, require_whole
 from graphflow.curvature.skeleton import PerEdge, PerLink, Skeleton
 from graphflow.curvature.transport import checked_inputs, link_curvatures
 from graphflow.graph import Graph
@@ -41,8 +41,7 @@ def ricci_flow(
             f"step_size must be above 0 and at most 1, not {step_size!r}: a longer "
             "step can make a length negative."
         )
-    if not 0 <= exponent <= 10:
-        raise ValueError(f"exponent must be from 0 to 10, not {exponent!r}.")
+    require_between(0, 10, exponent=exponent)
     skeleton, start = checked_inputs(graph, idleness, lengths, "ricci_flow")
     component = connected_components(skeleton.to_scipy())[1][skeleton.ends[0]]
     sizes = np.bincount(component)[component]

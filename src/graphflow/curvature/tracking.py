@@ -10,7 +10,8 @@ import math
 import numpy as np
 from jaxtyping import Float, Int
 
-from graphflow.curvature.adjacency import Adjacency, Indices, Surroundings
+from graphflow.compiled import Indices
+from graphflow.curvature.adjacency import Adjacency, Surroundings
 from graphflow.curvature.balanced import count_cycles, from_counts
 from graphflow.curvature.skeleton import Skeleton
 

@@ -3,6 +3,7 @@
 import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
+from graphflow.checks import require_between
 from graphflow.curvature import shipping
 from graphflow.curvature.distances import Table, tables
 from graphflow.curvature.skeleton import PerEdge, PerLink, Skeleton
@@ -57,8 +58,7 @@ def _per_edge(
 def checked_inputs(
     graph: Graph, idleness: float, lengths: ArrayLike | None, what: str
 ) -> tuple[Skeleton, PerLink | None]:
-    if np.ndim(idleness) or not 0 <= idleness <= 1:
-        raise ValueError(f"idleness must be a number from 0 to 1, not {idleness!r}.")
+    require_between(0, 1, idleness=idleness)
     skeleton = Skeleton.of(graph, what)
     skeleton.require_positive(skeleton.weights, "weights", what)
     sizes = skeleton.degrees[skeleton.ends] + 1

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse.csgraph
 from jaxtyping import ArrayLike, Bool, Float32, Int, Int32
 
-from graphflow.checks import require_whole
+from graphflow.checks import require_whole, seeded
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Arcs
 
@@ -209,8 +209,3 @@ def stratified_splits(dataset: Dataset, count: int, seed: int = 0) -> Splits:
         rank[order] = np.arange(len(labels)) - labels[order].searchsorted(labels[order])
         parts.append(np.select([rank < held_out, rank < 2 * held_out], [2, 1], 0))
     return Splits(*(np.equal(parts, part) & (labels >= 0) for part in range(3)))
-
-
-def seeded(seed: int) -> np.random.Generator:
-    require_whole(0, seed=seed)
-    return np.random.default_rng(int(seed))

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Int
 from numpy.random import Generator
 
-from graphflow.checks import require_whole
-from graphflow.data.dataset import Dataset, seeded
+from graphflow.checks import require_between, require_whole, seeded
+from graphflow.data.dataset import Dataset
 from graphflow.graph import Graph
 from graphflow.graph.arcs import require_size
 
@@ -74,9 +74,7 @@ def _checked_class_size(num_nodes: int, num_classes: int, p: float, q: float) ->
         raise ValueError(
             f"num_nodes={num_nodes} does not divide into {num_classes} equal classes."
         )
-    for name, value in ("p", p), ("q", q):
-        if not 0 <= value <= 1:
-            raise ValueError(f"{name} must be a probability in [0, 1], not {value}.")
+    require_between(0, 1, p=p, q=q)
     return int(num_nodes // num_classes)
 
 

@@ -40,10 +40,9 @@ def ACMP(
 
     An edge repels where `a_ij < β`, and the double well keeps the state bounded.
     """
-    coupling = SignedDiffusion(beta, score, normalization)
-    return (Trapped(coupling) if trapping else coupling) * alpha + DoubleWell(
-        well
-    ) * delta
+    diffusion = SignedDiffusion(beta, score, normalization)
+    coupling = Trapped(diffusion) if trapping else diffusion
+    return coupling * alpha + DoubleWell(well) * delta
 
 
 class SignedDiffusion(Diffusion):

@@ -218,6 +218,12 @@ class Combination(Field):
         )
 
 
+def features_of(field: Field, state: State) -> Features:
+    """The state itself or, of several parts, the one named "features"."""
+    parts = field.state_parts or ()
+    return state[parts.index("features")] if len(parts) > 1 else state
+
+
 def coefficient(value: Any) -> Float[Array, "..."]:
     """An array leaf. Python numbers stay weakly typed, so they promote nothing."""
     return value if _is_boxed(value) else jnp.asarray(value) * 1.0

@@ -1,6 +1,5 @@
 """Gradient flow of the graph unconstrained features model (Kothapalli et al., 2023)."""
 
-import functools
 import operator
 from typing import NamedTuple
 
@@ -14,11 +13,9 @@ from graphflow import ops
 from graphflow.fields.base import FirstOrderField, Scalar, coefficient
 from graphflow.graph import Graph
 from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels, out_of_range
-from graphflow.metrics.numerics import matmul
+from graphflow.metrics.numerics import matmul, narrow_matmul
 
 Matrix = Float[Array, "nodes channels"]
-
-_MOST_UNROLLED = 8
 
 
 class Problem(NamedTuple):
@@ -155,8 +152,4 @@ def _times_own(
     """Each row of `x` times its own graph's matrix, or times the only one."""
     if len(matrices) > 1:
         return (x[..., None] * matrices.at[graph.graph_index].get(mode="clip")).sum(1)
-    if x.shape[1] > _MOST_UNROLLED:
-        return matmul(x, matrices[0])
-    # Written out, so thin a product fuses with its neighbours and is thrice as fast.
-    terms = (x[:, k, None] * row for k, row in enumerate(matrices[0]))
-    return functools.reduce(operator.add, terms)
+    return narrow_matmul(x, matrices[0], most_unrolled=8)

@@ -92,10 +92,8 @@ class Convolution(_Linear):
         return self.mix(ops.propagate(graph, x, ctx))
 
     def spectrum(self, graph: Graph, ctx: Array) -> Disc:
-        mixing, disc = (
-            super().spectrum(graph, ctx),
-            unit_disc(graph, self.normalization),
-        )
+        mixing = super().spectrum(graph, ctx)
+        disc = unit_disc(graph, self.normalization)
         if self.normalization == "combinatorial":
             row_sum = ops.sum_incoming(graph, abs(ctx)).max()
             disc = Disc(0.0, row_sum, disc.real, row_sum_norms(disc.real))

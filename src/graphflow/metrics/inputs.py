@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, Real
 from graphflow import ops
 from graphflow.graph import Graph
 from graphflow.ops.messages import detached
+from graphflow.ops.normalization import require_nonnegative
 
 Features = Real[ArrayLike, "nodes ..."] | Sequence[Any]
 Nodes = Int[ArrayLike, "..."] | Sequence[int]
@@ -78,13 +79,8 @@ def checked_adjacency(
 
     With `self_loops`, each node that has none gets one of weight 1.
     """
-    senders, receivers, weights, *_ = graph.to_arcs()
-    for k in np.flatnonzero(~(weights >= 0))[:1]:
-        ids = range(graph.num_nodes) if graph.node_ids is None else graph.node_ids
-        raise ValueError(
-            f"{what} needs weights of at least 0, but edge {ids[senders[k]]!r} -> "
-            f"{ids[receivers[k]]!r} has {weights[k]:g}."
-        )
+    require_nonnegative(graph, what)
+    senders, _, weights, *_ = graph.to_arcs()
     n = sum(graph.sizes)
     offsets = np.asarray(graph.pattern.row_offsets)[: n + 1]
     parts = weights.astype(np.float64), senders.copy(), offsets.copy()

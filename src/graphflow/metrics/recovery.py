@@ -1,5 +1,6 @@
 """How well predictions recover the classes, whatever they call them."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,10 +63,8 @@ def _checked(
     num_classes: int | None,
     graph: Graph | None,
 ) -> tuple[Array | Classes, Classes]:
-    predicted, classes = (
-        as_array(predicted),
-        Classes.of(labels, mask, num_classes, graph),
-    )
+    predicted = as_array(predicted)
+    classes = Classes.of(labels, mask, num_classes, graph)
     if predicted.ndim:
         require_rows(predicted, len(classes.labels), "predicted", "labels")
     if predicted.ndim != 2:
@@ -88,7 +87,7 @@ def _matched(
     columns = max(columns, classes.num_classes)
     confusion = classes.count_per_class(jnp.where(classes.strays, -1, chosen), columns)
 
-    match = jnp.vectorize(best_columns, signature="(m,n)->(m)")(confusion)
+    match = best_columns(confusion)
     correct = jnp.take_along_axis(confusion, match[..., None], -1).sum((-2, -1))
     nodes, count = classes.sizes.sum(-1), classes.present.sum(-1).astype(dtype)
     value = ratio(count * correct - nodes, (count - 1) * nodes)
@@ -97,7 +96,8 @@ def _matched(
     return jnp.where(defined, value, jnp.nan), jnp.where(defined[..., None], match, -1)
 
 
-def best_columns(counts: Int[Array, "rows columns"]) -> Int[Array, " rows"]:
+@functools.partial(jnp.vectorize, signature="(m,n)->(m)")
+def best_columns(counts: Real[Array, "rows columns"]) -> Int[Array, " rows"]:
     """A different column for each row, with the largest total count."""
     import optax  # Slow to import, and no other metric needs it.
 

@@ -68,11 +68,8 @@ def _along_geodesics(
             for arc in range(offsets[node], offsets[node + 1]):
                 other = senders[arc]
                 if distance[other] == n:
-                    distance[other], queue[end], end = (
-                        distance[node] + 1,
-                        other,
-                        end + 1,
-                    )
+                    distance[other] = distance[node] + 1
+                    queue[end], end = other, end + 1
                 if distance[other] == distance[node] + 1:
                     total[other] += total[node] * entries[arc]
         result[k] = total[source]

@@ -14,6 +14,7 @@ from graphflow.data import Dataset
 from graphflow.graph import Graph, Pattern
 from graphflow.metrics.inputs import Nodes, checked_pairs
 from graphflow.models.settings import Settings
+from graphflow.ops.normalization import require_nonnegative
 from graphflow.ops.primitives import multiply
 
 # Below this share of non-zeros, the sparse kernel beats a dense product.
@@ -60,14 +61,8 @@ class Model(Settings, abc.ABC):
     """Epochs without a better validation score after which to stop."""
 
     def prepare(self, data: Dataset) -> Inputs:
-        if data.features is None:
-            raise ValueError(f"The dataset {data.name!r} has no features to train on.")
-        features = np.asarray(data.features)
-        for node, channel in np.argwhere(~np.isfinite(features))[:1]:
-            name, value = data.node_ids[node], features[node, channel]
-            raise ValueError(f"Feature {channel} of node {name!r} is {value}.")
-        # Raises for a negative weight, which under jit could only give NaN.
-        ops.normalized_weights(data.graph)
+        features = np.asarray(data.require_features())
+        require_nonnegative(data.graph)
         graph = self.prepare_graph(data.graph)
         if np.count_nonzero(features) >= _SPARSE_BELOW * features.size:
             return Inputs(graph, ops.as_float(features))

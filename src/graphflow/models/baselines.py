@@ -86,12 +86,16 @@ class GAT(Model):
         return _attend(layers.second, graph, x, 1)
 
 
+def layer_score(layer: nnx.Dict, heads: int) -> fields.AdditiveScore:
+    """The attention score of one of GAT's layers."""
+    query, key = lambda x: x * layer.query, lambda x: x * layer.key
+    return fields.AdditiveScore(query, key, heads)
+
+
 def _attend(layer: nnx.Dict, graph: Graph, x: Array, heads: int) -> Array:
     def head(scores: Array, values: Array) -> Array:
         return ops.propagate(graph, values, ops.edge_softmax(graph, scores))
 
-    score = fields.AdditiveScore(
-        lambda x: x * layer.query, lambda x: x * layer.key, heads
-    )
-    attended = jax.vmap(head, (0, 1), 1)(score(x, graph), x.reshape(len(x), heads, -1))
+    scores = layer_score(layer, heads)(x, graph)
+    attended = jax.vmap(head, (0, 1), 1)(scores, x.reshape(len(x), heads, -1))
     return attended.reshape(x.shape) + layer.bias

@@ -12,7 +12,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from graphflow import fields, ops, solvers
-from graphflow.fields.base import Field, State
+from graphflow.fields.base import Field, State, features_of
 from graphflow.fields.linear import with_gradients
 from graphflow.graph import Graph
 from graphflow.models.base import Inputs, Key, Logits, Model, linear, split
@@ -158,8 +158,7 @@ class Continuous(Model):
         return None
 
     def _decode(self, layers: nnx.Dict, state: State, key: Key) -> Logits:
-        parts = self.field(layers).state_parts or ()
-        x = jax.nn.relu(state[parts.index("features")] if len(parts) > 1 else state)
+        x = jax.nn.relu(features_of(self.field(layers), state))
         return layers.decoder(ops.dropout(x, self.dropout, key))
 
 

@@ -70,6 +70,24 @@ def edge_softmax(
     return _share(graph, weights * jnp.exp(scores - top), over)
 
 
+def require_nonnegative(graph: Graph, what: str | None = None) -> None:
+    """Name an edge that `what`, by default normalisation, cannot take.
+
+    Traced weights cannot be read, so call this before `jit`.
+    """
+    if isinstance(graph.weights, jax.core.Tracer):
+        return
+    weights = np.asarray(graph.weights)
+    for k in np.flatnonzero(~(weights >= 0))[:1]:
+        ids = range(graph.num_nodes) if graph.node_ids is None else graph.node_ids
+        i, j = (ids[np.asarray(end)[k]] for end in (graph.senders, graph.receivers))
+        hint = " The combinatorial Laplacian takes any, and ACMP's beta repels."
+        raise ValueError(
+            f"Edge {i!r} -> {j!r} has weight {weights[k]:g}. {what or 'Normalisation'} "
+            f"needs non-negative weights.{'' if what else hint}"
+        )
+
+
 def _share(graph: Graph, values: Array, over: Side) -> Array:
     """Each arc's share of its node's total."""
     if over == "incoming":
@@ -91,13 +109,5 @@ def _nonzero(x: Array) -> Array:
 
 def _nonnegative_weights(graph: Graph, dtype: DTypeLike | None) -> Array:
     """The weights. A negative one raises or, being traced, becomes NaN."""
-    if not isinstance(graph.weights, jax.core.Tracer):
-        weights = np.asarray(graph.weights)
-        for k in np.flatnonzero(weights < 0)[:1]:
-            ends = (np.asarray(end)[k] for end in (graph.senders, graph.receivers))
-            raise ValueError(
-                "Edge {} -> {} has weight {:g}, and negative weights cannot be "
-                "normalised. The combinatorial Laplacian takes them, and ACMP's beta "
-                "makes edges repel.".format(*ends, weights[k])
-            )
+    require_nonnegative(graph)
     return jnp.where(graph.weights < 0, jnp.nan, _weights(graph, dtype))

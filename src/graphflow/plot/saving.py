@@ -19,6 +19,10 @@ def save(figures: Mapping[str, Figure], out: str | os.PathLike[str]) -> list[Pat
             raise ValueError(f"A figure's name must be a file name, not {name!r}.")
     folder.mkdir(parents=True, exist_ok=True)
     for path, figure in zip(paths, figures.values(), strict=True):
-        figure.savefig(image := io.BytesIO(), format="png", dpi=100)
-        write_atomically(path, image.getvalue())
+        write_atomically(path, png_bytes(figure))
     return paths
+
+
+def png_bytes(figure: Figure) -> bytes:
+    figure.savefig(image := io.BytesIO(), format="png", dpi=100)
+    return image.getvalue()

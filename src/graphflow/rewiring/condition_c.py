@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 from jaxtyping import ArrayLike, Bool, Float, Int
 
-from graphflow.data.dataset import seeded
+from graphflow.checks import require_between, seeded
 from graphflow.graph import Graph
 from graphflow.graph.arcs import from_edges
 from graphflow.metrics.inputs import as_array, checked_mask
 from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels
 from graphflow.metrics.recovery import Predictions
+from graphflow.ops.normalization import require_nonnegative
 from graphflow.rewiring.result import MAX_ARCS, Rewiring, require_room, rewired
-from graphflow.theory.minimum import neighbour_mean
 
 Nodes = Int[np.ndarray, " nodes"]
 Edges = tuple[
@@ -53,10 +53,9 @@ def toward_condition_c(
     >>> (after.to_scipy() @ np.eye(2)[classes]).round(2)[:2].tolist()
     [[0.67, 0.33], [1.33, 0.67]]
     """
-    if not 0 <= strength <= 1:
-        raise ValueError(f"strength must be between 0 and 1, not {strength}.")
+    require_between(0, 1, strength=strength)
     rng, classes = seeded(seed), _believed_classes(graph, predictions, labels, train)
-    neighbour_mean(graph)  # Raises for a negative weight.
+    require_nonnegative(graph, "Condition C")
     senders, receivers, weights, _, directed = graph.to_arcs()
     n, count = len(classes), int(classes.max(initial=0)) + 1
     require_room("Condition C", len(senders) + 2 * n * count, max_arcs)

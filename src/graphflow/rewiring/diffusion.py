@@ -10,7 +10,7 @@ import scipy.special
 from jaxtyping import Array, Float
 
 from graphflow import ops
-from graphflow.checks import require_whole
+from graphflow.checks import require_between, require_whole
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Arcs
 from graphflow.metrics.inputs import checked_adjacency
@@ -105,15 +105,12 @@ def _check_settings(
 ) -> None:
     if teleport is not None and time is not None:
         raise ValueError("Give teleport for PageRank or time for heat, but not both.")
-    ranges = {
-        "teleport": (teleport, 1 / _LONGEST_WALK, 1),
-        "time": (time, 0, _LONGEST_WALK),
-        "threshold": (threshold, 0, 1),
-        "tolerance": (tolerance, 1e-12, 1),
-    }
-    for name, (value, low, high) in ranges.items():
-        if value is not None and not low <= value <= high:
-            raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value}.")
+    if teleport is not None:
+        require_between(1 / _LONGEST_WALK, 1, teleport=teleport)
+    if time is not None:
+        require_between(0, _LONGEST_WALK, time=time)
+    require_between(0, 1, threshold=threshold)
+    require_between(1e-12, 1, tolerance=tolerance)
     if k is not None:
         require_whole(1, k=k)
 

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Int
 
-from graphflow.checks import require_whole
+from graphflow.checks import require_whole, seeded
 from graphflow.compiled import kernel
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Arcs
@@ -23,11 +23,10 @@ def sample_neighbours(
     5
     """
     require_whole(1, k=k)
-    require_whole(0, seed=seed)
     senders, receivers, weights, n, _ = graph.to_arcs()
     offsets = np.asarray(graph.pattern.row_offsets)[: sum(graph.sizes) + 1]
     k, kept = min(int(k), n), senders == receivers
-    draws = np.random.default_rng(seed).random(k * (np.diff(offsets) > k).sum())
+    draws = seeded(seed).random(k * (np.diff(offsets) > k).sum())
     _pick(offsets, k, draws, kept)
     directed = directed or graph.directed
     if not directed:

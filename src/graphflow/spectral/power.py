@@ -12,6 +12,7 @@ from graphflow.checks import require_choice, require_whole
 from graphflow.graph import Graph
 from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels
 from graphflow.metrics.numerics import matmul
+from graphflow.ops.normalization import require_nonnegative
 from graphflow.spectral.encodings import random_encoding
 from graphflow.spectral.lanczos import Vector, length_and_direction, top_eigenpair
 
@@ -67,9 +68,9 @@ def power_iteration(
     graph.require_undirected("Power iteration")
     if graph.num_graphs > 1:
         raise ValueError("Power iteration takes one graph at a time, not a batch.")
-    weights = np.asarray(graph.weights)
-    if weights.min(initial=0) < 0 or not weights.max(initial=0):
-        raise ValueError("Power iteration needs an edge, and no negative weight.")
+    require_nonnegative(graph, "Power iteration")
+    if not np.asarray(graph.weights).any():
+        raise ValueError("Power iteration needs an edge.")
     if labels is not None:
         graph.check_nodes(labels, "labels")
         labels = checked_labels(np.where(graph.node_mask, labels, UNLABELLED), 2)[0]

@@ -59,10 +59,8 @@ def _low_pass(laplacian: scipy.sparse.csr_array, block: Block, cutoff: float) ->
     degree = math.ceil(math.acosh(_MOST_GAIN) / math.acosh(center / radius))
     identity, (nodes, size) = scipy.sparse.eye_array(len(block)), block.shape
     doubled = (-2 / radius * (laplacian - center * identity)).tocsr()
-    matrix, degree = (
-        (*unsigned_indices(doubled), doubled.data),
-        min(degree, _MOST_DEGREE),
-    )
+    matrix = *unsigned_indices(doubled), doubled.data
+    degree = min(degree, _MOST_DEGREE)
     tiles = np.pad(block, ((0, 0), (0, -size % _TILE))).reshape(nodes, -1, _TILE)
     tiles = tiles.swapaxes(0, 1).copy()
     in_chunks(

@@ -13,7 +13,7 @@ import xarray as xr
 from jaxtyping import Array, Float, Int
 
 from graphflow import data, fields, metrics
-from graphflow.fields.base import Field, State
+from graphflow.fields.base import Field, State, features_of
 from graphflow.graph import Graph
 from graphflow.sweeps.run import sweep
 from graphflow.sweeps.settings import DepthSettings
@@ -121,11 +121,6 @@ def state_with(
     }
     state = tuple(parts[name] for name in field.state_parts or ["features"])
     return state if len(state) > 1 else state[0]
-
-
-def features_of(field: Field, state: State) -> Float[Array, "nodes channels"]:
-    parts = field.state_parts or ("features",)
-    return jax.tree.leaves(state)[parts.index("features")]
 
 
 @eqx.filter_jit

@@ -1,7 +1,6 @@
 """One named field on one dataset's own features."""
 
 import functools
-import math
 from typing import NamedTuple
 
 import jax
@@ -10,11 +9,11 @@ import pandas as pd
 from jaxtyping import Float
 
 from graphflow import metrics
-from graphflow.checks import require_whole
+from graphflow.checks import require_positive, require_whole, seeded
 from graphflow.data import Dataset
-from graphflow.data.dataset import seeded
+from graphflow.fields.base import features_of
 from graphflow.solvers import Solution, solve
-from graphflow.sweeps.depth import FIELDS, features_of, require_field, state_with
+from graphflow.sweeps.depth import FIELDS, require_field, state_with
 from graphflow.sweeps.verified import ATOL_PER_RTOL, LOOSENING
 
 _RANDOM_CHANNELS = 8
@@ -50,8 +49,7 @@ def flow(
     in ±1. Velocities start at zero, and positions at random points of a square.
     """
     require_field(field)
-    if not 0 < time < math.inf:
-        raise ValueError(f"time must be positive and finite, not {time}.")
+    require_positive(time=time)
     require_whole(2, samples=samples)
     if field == "central-path" and data.num_classes < 2:
         raise ValueError("The field central-path needs labels of two classes or more.")

@@ -6,11 +6,12 @@ import numpy as np
 from jaxtyping import ArrayLike, Float, Int
 
 from graphflow import metrics
+from graphflow.checks import require_positive
 from graphflow.fields import CentralPath
 from graphflow.graph import Graph
 from graphflow.metrics.labels import Labels, checked_labels
 from graphflow.solvers import solve
-from graphflow.theory.minimum import neighbour_mean, require_positive
+from graphflow.theory.minimum import neighbour_mean
 from graphflow.theory.ssbm import contrast
 
 

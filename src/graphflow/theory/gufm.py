@@ -7,6 +7,8 @@ The K graphs are a batch, and H stacks their features. The family F has the term
 W_self and F′ lacks it. The `depth` d is 1 for the gUFM and 0 for the plain UFM.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,14 +18,14 @@ from graphflow import ops
 from graphflow.fields.central_path import CentralPath, Problem
 from graphflow.graph import Graph
 from graphflow.metrics.labels import Labels
-from graphflow.metrics.numerics import matmul
+from graphflow.metrics.numerics import matmul, narrow_matmul
+from graphflow.ops.normalization import require_nonnegative
 
 Features = Float[Array, "nodes channels"]
 Weights = Float[Array, "terms channels classes"]
 """W, and in the family F also W_self."""
 
-# Up to this inner dimension, a fused sum is thrice as fast as XLA's matrix product.
-_NARROW = 16
+_times = functools.partial(narrow_matmul, most_unrolled=16)
 
 
 def gufm_risk(
@@ -63,7 +65,7 @@ def checked_point(
             "h must be nodes × channels and the weights channels × classes, but h is "
             f"{x.shape} and the weights are {' and '.join(map(str, shapes))}."
         )
-    ops.normalized_weights(graph)  # Raises for a negative weight, which jit could not.
+    require_nonnegative(graph)
     return x, jnp.asarray(given, x.dtype)
 
 
@@ -90,11 +92,3 @@ def _errors(
     # Multiplying first moves classes, not channels, along the arcs.
     scores = model.convolve(_times(x, ws[0]), graph, ctx)
     return sum((_times(x, w_self) for w_self in ws[1:]), scores - ctx.targets)
-
-
-def _times(
-    x: Float[Array, "nodes m"], w: Float[Array, "m n"]
-) -> Float[Array, "nodes n"]:
-    if len(w) > _NARROW:
-        return matmul(x, w)
-    return sum((x[:, k, None] * w[k] for k in range(1, len(w))), x[:, :1] * w[0])

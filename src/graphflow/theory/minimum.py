@@ -15,8 +15,9 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Bool, Int
 
-from graphflow.checks import require_choice, require_whole
+from graphflow.checks import require_choice, require_positive, require_whole
 from graphflow.graph import Graph
+from graphflow.metrics.inputs import checked_adjacency
 from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels
 from graphflow.theory.fit import Fit
 from graphflow.theory.nuclear import LeastSquares, Matrix, minimise
@@ -80,24 +81,11 @@ def gufm_minimum(
     return Fit(risk, h, w[:, :num_classes], w_self)
 
 
-def require_positive(**arguments: float) -> None:
-    for name, value in arguments.items():
-        if not 0 < value < math.inf:
-            raise ValueError(f"{name} must be positive and finite, not {value}.")
-
-
 def neighbour_mean(graph: Graph) -> scipy.sparse.csr_array:
-    """P = D⁻¹A in float64, with zero rows for isolated nodes."""
-    senders, receivers, weights, n, _ = graph.to_arcs()
-    for k in np.flatnonzero(weights < 0)[:1]:
-        raise ValueError(
-            f"Edge {senders[k]} -> {receivers[k]} has weight {weights[k]:g}, and "
-            "negative weights give no neighbour mean."
-        )
-    offsets = np.asarray(graph.pattern.row_offsets).clip(max=len(senders))
-    mean = scipy.sparse.csr_array((weights.astype(float), senders, offsets), (n, n))
-    degree = mean @ np.ones(n)
-    mean.data /= np.where(degree == 0, 1, degree).repeat(np.diff(offsets))
+    """P = D⁻¹A in float64, with zero rows for isolated nodes and padding."""
+    mean, n = checked_adjacency(graph, "The neighbour mean"), graph.num_nodes
+    mean.resize(n, n)
+    mean.data /= (mean @ np.ones(n)).repeat(np.diff(mean.indptr))
     return mean
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.special
 import scipy.stats
 
-from graphflow.checks import require_whole
+from graphflow.checks import require_between, require_whole
 
 
 def recovery_margin(num_nodes: int, num_classes: int, p: float, q: float) -> float:
@@ -19,7 +19,7 @@ def recovery_margin(num_nodes: int, num_classes: int, p: float, q: float) -> flo
     -0.0079
     """
     require_whole(2, num_nodes=num_nodes, num_classes=num_classes)
-    _require_probabilities(p=p, q=q)
+    require_between(0, 1, p=p, q=q)
     unit = math.log(num_nodes) / num_nodes
     return abs(math.sqrt(p / unit) - math.sqrt(q / unit)) - math.sqrt(num_classes)
 
@@ -34,7 +34,7 @@ def log10_condition_c_bound(num_nodes: int, num_classes: int, q: float) -> float
     -184.73
     """
     require_whole(1, num_nodes=num_nodes, num_classes=num_classes)
-    _require_probabilities(q=q)
+    require_between(0, 1, q=q)
     n, rest = divmod(num_nodes, num_classes)
     if rest:
         raise ValueError(f"{num_nodes} nodes do not make {num_classes} equal classes.")
@@ -46,13 +46,7 @@ def log10_condition_c_bound(num_nodes: int, num_classes: int, q: float) -> float
 
 def contrast(p: float, q: float) -> float:
     """β₁: the factor by which a neighbour mean scales the gap between two classes."""
-    _require_probabilities(p=p, q=q)
+    require_between(0, 1, p=p, q=q)
     if p == q == 0:
         raise ValueError("With p = q = 0 no node has a neighbour.")
     return (p - q) / (p + q)
-
-
-def _require_probabilities(**arguments: float) -> None:
-    for name, value in arguments.items():
-        if not 0 <= value <= 1:
-            raise ValueError(f"{name} must lie between 0 and 1, not {value}.")

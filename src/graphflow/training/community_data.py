@@ -13,6 +13,7 @@ from graphflow.data import Dataset
 from graphflow.graph import Graph, batch, pad
 from graphflow.metrics.labels import UNLABELLED, checked_labels
 from graphflow.models import CommunityGNN
+from graphflow.ops.normalization import require_nonnegative
 from graphflow.spectral import random_encoding
 
 # Edge counts are rounded up to this many bits, so that similar sets get one size.
@@ -50,6 +51,7 @@ def _checked(model: CommunityGNN, data: Dataset) -> Example:
     graph, features = data.graph, data.features
     if graph.padded or graph.batch_size:
         raise ValueError("its graph is padded or batched; give each graph as it is.")
+    require_nonnegative(graph)
     labels, _ = checked_labels(data.labels, model.classes)
     if (np.asarray(labels) == UNLABELLED).all():
         raise ValueError("no node has a label.")
@@ -59,10 +61,7 @@ def _checked(model: CommunityGNN, data: Dataset) -> Example:
         seed = zlib.crc32(np.asarray(graph.senders).data)
         return Example(graph, random_encoding(graph, model.channels, seed), labels)
     model.check_features(graph, features)
-    for node, channel in np.argwhere(~np.isfinite(features))[:1]:
-        name, value = data.node_ids[node], features[node, channel]
-        raise ValueError(f"feature {channel} of node {name!r} is {value}.")
-    return Example(graph, ops.as_float(features), labels)
+    return Example(graph, ops.as_float(data.require_features()), labels)
 
 
 def _join(group: list[Example]) -> Example:
@@ -74,8 +73,6 @@ def _join(group: list[Example]) -> Example:
 
 def _padded(example: Example, nodes: int, edges: int) -> Example:
     graph, more = pad(example.graph, nodes, edges), nodes - example.graph.num_nodes
-    # Raises for a negative weight, which under jit could only give NaN.
-    ops.normalized_weights(graph)
     # In NumPy, since JAX would compile for every size of graph.
     features = np.pad(example.features, [(0, more), (0, 0)])
     labels = np.pad(example.labels, (0, more), constant_values=UNLABELLED)

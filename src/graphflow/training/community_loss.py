@@ -38,7 +38,6 @@ def _loss(scores: Float[Array, "nodes classes"], classes: Classes) -> Array:
     scores = classes.zero_uncounted(jnp.where(classes.strays[:, None], jnp.nan, scores))
     # Only tr(ΠᵀYᵀS) depends on Π. The solver is not to be trusted with NaN.
     gains = jnp.nan_to_num(unit(classes.sum_per_class(jax.lax.stop_gradient(scores))))
-    match = jnp.vectorize(best_columns, signature="(m,n)->(m)")(gains)
-    columns = classes.of_class(match)
+    columns = classes.of_class(best_columns(gains))
     targets = jax.nn.one_hot(columns, classes.num_classes, dtype=scores.dtype)
     return classes.mean_per_graph(jnp.square(scores - targets).sum(-1)) / 2

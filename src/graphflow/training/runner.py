@@ -78,13 +78,10 @@ def train(
         workers = min(cores(), 8) if is_small and jax.default_backend() == "cpu" else 1
     require_whole(1, workers=workers)
 
-    protocol.data.require_features()
     inputs = model.prepare(protocol.data)
-    folder = (
-        None
-        if out is None
-        else Folder.claim(out, describe(model, protocol), protocol.masks)
-    )
+    folder = None
+    if out is not None:
+        folder = Folder.claim(out, describe(model, protocol), protocol.masks)
     trainer = _Trainer(model, protocol, inputs, folder)
     result = Result(
         model, protocol, trainer.train_all(workers, checkpoint_seconds, progress)
@@ -182,11 +179,9 @@ class _Trainer:
             self.model, self._task(k), state.best_layers, protocol.metric
         )
         logits = np.asarray(logits) * (np.nan if state.diverged else 1)
+        labels = protocol.data.labels
         validation, test = (
-            100
-            * float(
-                loop.score(logits, protocol.data.labels, mask[split], protocol.metric)
-            )
+            100 * float(loop.score(logits, labels, mask[split], protocol.metric))
             for mask in protocol.masks[1:]
         )
         stopping_time = None
