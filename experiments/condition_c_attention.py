@@ -17,6 +17,7 @@ import graphflow as gf
 from graphflow.cli.common import application, cache_compiled_programs, run
 from graphflow.fields.scores import attention
 from graphflow.models import GAT, GRAND, Inputs
+from graphflow.models.baselines import layer_score
 from graphflow.training import loop
 
 MODELS = "gat", "grand-l"
@@ -37,11 +38,8 @@ def measure(
     """Of GRAND's attention or GAT's first layer's, averaged over heads."""
     graph = inputs.graph
     if isinstance(model, GAT):
-        first = layers.first
-        x = model.encode(first.linear, inputs, None)
-        score: Any = gf.fields.AdditiveScore(
-            lambda x: x * first.query, lambda x: x * first.key, model.heads
-        )
+        x = model.encode(layers.first.linear, inputs, None)
+        score: Any = layer_score(layers.first, model.heads)
     else:
         x, score = model.initial_state(layers, inputs, None), model.score(layers)
     weights = attention(score, x, graph)

@@ -1,8 +1,6 @@
 """The graphs on which the two questions about condition C are asked."""
 
-import dataclasses
-
-import numpy as np
+from tasks import noisy_ssbm
 
 import graphflow as gf
 
@@ -20,9 +18,5 @@ def load(name: str, count: int, nodes: int) -> tuple[gf.data.Dataset, gf.data.Sp
             raise ValueError(f"{name} has {len(published.train)} splits, not {count}.")
         masks = (mask[:count] & (data.labels >= 0) for mask in published)
         return data, gf.data.Splits(*masks)
-    data = gf.data.ssbm(nodes, 2, *(2 * k / nodes for k in NEIGHBOURS[name]))
-    # The class means are 1.5 deviations apart.
-    features = np.random.default_rng(1).normal(size=(nodes, 16)).astype(np.float32)
-    features[:, 0] += 1.5 * data.labels - 0.75
-    data = dataclasses.replace(data, features=features)
-    return data, gf.data.random_splits(data, count, 0, nodes // 8, nodes // 2)
+    p, q = (2 * k / nodes for k in NEIGHBOURS[name])
+    return noisy_ssbm(nodes, count, p, q, gap=1.5, seed=1)

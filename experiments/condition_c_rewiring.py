@@ -10,8 +10,8 @@ import condition_c_graphs
 import numpy as np
 import pandas as pd
 import xarray as xr
-from homophily import padded
 from matplotlib.figure import Figure
+from tasks import padded
 
 import graphflow as gf
 from graphflow.cli.common import application, cache_compiled_programs, run

@@ -50,10 +50,8 @@ class Study:
     def descend(self, figure: int) -> dict[str, Any]:
         batch = gf.batch(self.draw_graphs(figure))
         labels = np.tile(np.arange(2).repeat(self.nodes // 2), self.graphs)
-        rng, mean = (
-            np.random.default_rng([self.seed, 1]),
-            gf.ops.normalized_weights(batch),
-        )
+        rng = np.random.default_rng([self.seed, 1])
+        mean = gf.ops.normalized_weights(batch)
         h, w = rng.normal(size=(len(labels), WIDTH)), rng.normal(size=(WIDTH, 2))
 
         def measure(fit: gf.theory.Fit) -> dict[str, Any]:

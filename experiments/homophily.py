@@ -1,31 +1,16 @@
 """Every model, with its Cora preset, across the homophily of syn-cora."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
-from tasks import scores
+from tasks import padded, scores
 
 import graphflow as gf
 from graphflow.cli.common import application, cache_compiled_programs, run
 
 app = application("homophily.py", __doc__)
-
-
-def padded(data: gf.data.Dataset, num_edges: int) -> gf.data.Dataset:
-    """Graphs of one size share each model's compiled program."""
-    graph = gf.pad(data.graph.add_self_loops(), num_edges=num_edges)
-    features, labels = graph.pad_nodes(data.features), graph.pad_nodes(data.labels, -1)
-    return dataclasses.replace(
-        data,
-        graph=graph,
-        features=np.asarray(features),
-        labels=np.asarray(labels),
-        splits={},
-    )
 
 
 @app.default
@@ -59,10 +44,8 @@ def homophily(
             gf.train(gf.models.preset(model, "cora"), data, splits, progress=False)
         )
 
-    grid, settings = (
-        {"model": model, "homophily": homophily},
-        {"num_splits": num_splits},
-    )
+    grid = {"model": model, "homophily": homophily}
+    settings = {"num_splits": num_splits}
     results = gf.sweep(train, grid, out, dims="split", settings=settings)
     table = results.test.mean("split").assign_attrs(long_name="test accuracy (%)")
     ax = Figure(figsize=(6.5, 1.5 + 0.3 * len(model)), layout="constrained").subplots()

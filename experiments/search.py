@@ -1,5 +1,6 @@
 """Search each model's settings on validation data, with Optuna."""
 
+import functools
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,74 +35,67 @@ GUESSES = {"cora": HOMOPHILIC, "citeseer": HOMOPHILIC, "minesweeper": FEW_FEATUR
 COEFFICIENTS = dict(gamma=1.0, alpha=1.0, beta=1e-3, delta=1e-3, threshold=0.01)
 
 
+MODELS = set(gf.models.NAMES)
+GRAPHCON = {"graphcon-gcn", "graphcon-gat", "graphcon-tran"}
+EXPONENTIAL = {"grand-l", "blend", "blend-knn"}
+ANY, RANDOM = set(TASKS), {"cora-random", "citeseer-random"}
+CITATION, SMALL = {"cora", "citeseer", *RANDOM}, {"texas", "wisconsin", "cornell"}
+LARGE = {"actor", "squirrel-filtered", "minesweeper"}
+GEOM_GCN = {name for name, task in TASKS.items() if task.splits == "geom-gcn"}
+Log = functools.partial(Range, log=True)
+
+# Rows are (models, tasks, choices), and later ones overrule earlier ones. Floats are
+# free. Each combination of the other choices costs a compilation.
+SPACES: list[tuple[set[str], set[str], dict[str, Any]]] = [
+    (MODELS, ANY, dict(learning_rate=Log(1e-3, 5e-2), weight_decay=Log(1e-4, 0.1))),
+    (MODELS, ANY, dict(input_dropout=Range(0, 0.8), dropout=Range(0, 0.8))),
+    (MODELS, {"minesweeper"}, dict(weight_decay=Log(1e-6, 1e-3))),
+    (MODELS, {"minesweeper"}, dict(input_dropout=Range(0, 0.1), dropout=Range(0, 0.3))),
+    (MODELS - {"mlp", "gcn", "gat"}, ANY, dict(time=Range(0.3, 5))),
+    (GRAPHCON, ANY, dict(gamma=Range(0, 2), alpha=Range(0, 2), time=Range(0.3, 4))),
+    (GRAPHCON, CITATION, dict(nonlinear=[False], steps=[6], time=Range(2, 6))),
+    ({"acmp-gcn", "acmp-gat"}, ANY, dict(beta=Log(1e-4, 0.5), delta=Log(1e-4, 1e-2))),
+    ({"acmp-gcn", "acmp-gat"}, ANY, dict(solver=["euler"], time=Range(0.3, 4))),
+    (EXPONENTIAL, ANY, dict(time=[1.0])),
+    (EXPONENTIAL, CITATION | {"minesweeper"}, dict(time=[4.0])),
+    ({"grand-l"}, RANDOM, dict(time=[8.0], over=["outgoing", "incoming"])),
+    ({"grand-l"}, RANDOM, dict(optimizer=["adam"], look_ahead=[3])),
+    ({"grand-l"}, {"cora-random"}, dict(time=[18.0], optimizer=["adamax"])),
+    ({"grand-nl-rw"}, ANY, dict(threshold=Log(2e-3, 0.1), time=Range(1, 8))),
+    ({"graff"}, ANY, dict(self_loops=[True, False], epochs=[300])),
+    ({"graff"}, GEOM_GCN, dict(averaging=[0.95], learning_rate=Log(3e-3, 3e-2))),
+    ({"graff"}, GEOM_GCN, dict(weight_decay=Log(1e-3, 0.06), time=Range(1, 5))),
+    ({"graff"}, GEOM_GCN, dict(input_dropout=Range(0.2, 0.7), dropout=Range(0.2, 0.8))),
+    ({"graff"}, GEOM_GCN & CITATION, dict(width=[128], steps=[6], time=Range(1, 7))),
+    ({"graff"}, GEOM_GCN & CITATION, dict(input_dropout=Range(0.6, 0.9))),
+    ({"graff"}, GEOM_GCN - CITATION, dict(self_loops=[True])),
+    ({"graff"}, SMALL, dict(averaging=[0.9], width=[256], encoder_blocks=[2])),
+    ({"graff"}, SMALL, dict(patience=[50])),
+    (MODELS - {"graff"}, LARGE, dict(width=[32])),
+    (MODELS - {"graff"}, ANY, dict(patience=[50])),
+]
+# Likewise, the trials and the splits per trial.
+BUDGETS = [
+    (MODELS, ANY, (3, 1)),
+    (MODELS, SMALL, (8, 4)),
+    ({"grand-nl-rw"}, ANY, (8, 2)),
+    ({"grand-l"}, RANDOM, (16, 4)),
+    ({"graff"}, ANY, (6, 1)),
+    ({"graff"}, GEOM_GCN, (14, 4)),
+    ({"graff"}, SMALL, (16, 10)),
+]
+
+
+def matching(table: list[Any], name: str, task: Task) -> list[Any]:
+    return [x for models, tasks, x in table if name in models and task.name in tasks]
+
+
 def space(name: str, task: Task) -> Space:
-    """Floats are free. Each combination of the other choices costs a compilation."""
-    model, plain = gf.models.preset(name), task.data == "minesweeper"
-    choices: Space = {
-        "learning_rate": Range(1e-3, 5e-2, log=True),
-        "weight_decay": Range(
-            1e-6 if plain else 1e-4, 1e-3 if plain else 0.1, log=True
-        ),
-        "input_dropout": Range(0, 0.1 if plain else 0.8),
-        "dropout": Range(0, 0.3 if plain else 0.8),
+    return {
+        key: Choice(values) if isinstance(values, list) else values
+        for row in matching(SPACES, name, task)
+        for key, values in row.items()
     }
-    if isinstance(model, gf.models.Continuous):
-        choices["time"] = Range(0.3, 5)
-    if isinstance(model, gf.models.GraphCON):
-        choices |= {"gamma": Range(0, 2), "alpha": Range(0, 2), "time": Range(0.3, 4)}
-        if task.data in ("cora", "citeseer"):
-            choices |= {
-                "nonlinear": Choice([False]),
-                "steps": Choice([6]),
-                "time": Range(2, 6),
-            }
-    if isinstance(model, gf.models.ACMP):
-        choices |= {
-            "beta": Range(1e-4, 0.5, log=True),
-            "delta": Range(1e-4, 1e-2, log=True),
-            "solver": Choice(["euler"]),
-            "time": Range(0.3, 4),
-        }
-    if isinstance(model, gf.models.GRAND) and model.solver == "exponential":
-        choices["time"] = Choice(
-            [4.0 if task.data in ("cora", "citeseer", "minesweeper") else 1.0]
-        )
-    if name == "grand-l" and task.splits == "random":
-        choices |= {
-            "time": Choice([18.0 if task.data == "cora" else 8.0]),
-            "over": Choice(["outgoing", "incoming"]),
-            "optimizer": Choice(["adamax" if task.data == "cora" else "adam"]),
-            "look_ahead": Choice([3]),
-        }
-    if name == "grand-nl-rw":
-        choices |= {"threshold": Range(2e-3, 0.1, log=True), "time": Range(1, 8)}
-    if name == "graff":
-        choices |= graff_space(task)
-    elif task.data in ("actor", "squirrel-filtered", "minesweeper"):
-        choices["width"] = Choice([32])
-    if name != "graff" or task.is_small:
-        choices["patience"] = Choice([50])
-    return choices
-
-
-def graff_space(task: Task) -> Space:
-    choices: Space = {"self_loops": Choice([True, False]), "epochs": Choice([300])}
-    if not task.is_headline:
-        return choices
-    choices |= {
-        "averaging": Choice([0.9 if task.is_small else 0.95]),
-        "learning_rate": Range(3e-3, 3e-2, log=True),
-        "weight_decay": Range(1e-3, 0.06, log=True),
-        "input_dropout": Range(0.2, 0.7),
-        "dropout": Range(0.2, 0.8),
-        "time": Range(1, 5),
-    }
-    if task.data in ("cora", "citeseer"):
-        wide = {"width": Choice([128]), "steps": Choice([6])}
-        return choices | wide | {"input_dropout": Range(0.6, 0.9), "time": Range(1, 7)}
-    if task.is_small:
-        choices |= {"width": Choice([256]), "encoder_blocks": Choice([2])}
-    return choices | {"self_loops": Choice([True])}
 
 
 def sustained(result: gf.training.Result, epochs: int = 20) -> float:
@@ -113,21 +107,13 @@ def sustained(result: gf.training.Result, epochs: int = 20) -> float:
     return float(np.mean(list(best)))
 
 
-def budget(name: str, task: Task) -> tuple[int, int]:
-    """Trials, and splits per trial."""
-    if name == "graff":
-        return (16, 10) if task.is_small else (14, 4) if task.is_headline else (6, 1)
-    if name == "grand-l" and task.splits == "random":
-        return 16, 4
-    if name == "grand-nl-rw":
-        return 8, 2
-    return (8, 4) if task.is_small else (3, 1)
-
-
 def best_settings(
     name: str, task: Task, trials: int | None, out: Path
 ) -> dict[str, Any]:
-    choices, (default_trials, num_splits) = space(name, task), budget(name, task)
+    if name not in MODELS:
+        raise ValueError(f"There is no model {name!r}; choose from {sorted(MODELS)}.")
+    choices = space(name, task)
+    default_trials, num_splits = matching(BUDGETS, name, task)[-1]
     sampler = optuna.samplers.TPESampler(n_startup_trials=4, multivariate=True, seed=0)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     guess = GUESSES.get(task.data, HETEROPHILIC) | COEFFICIENTS

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 import graphflow as gf
 
 _load = functools.cache(gf.data.load)
@@ -22,14 +24,6 @@ class Task:
     @property
     def count(self) -> int:
         return 20 if self.splits == "random" else 10
-
-    @property
-    def is_small(self) -> bool:
-        return self.data in ("texas", "wisconsin", "cornell")
-
-    @property
-    def is_headline(self) -> bool:
-        return self.splits == "geom-gcn"
 
     def train(
         self, model: str | gf.models.Model, num_splits: int | None = None
@@ -64,6 +58,27 @@ def tasks_for(model: str, names: Iterable[str]) -> list[Task]:
     return [
         TASKS[name] for name in names if on_random or TASKS[name].splits != "random"
     ]
+
+
+def noisy_ssbm(
+    nodes: int, count: int, p: float, q: float, gap: float, seed: int
+) -> tuple[gf.data.Dataset, gf.data.Splits]:
+    """Two classes, `gap` deviations apart in one of 16 features, and `count` splits."""
+    data = gf.data.ssbm(nodes, 2, p, q)
+    features = np.random.default_rng(seed).normal(size=(nodes, 16)).astype(np.float32)
+    features[:, 0] += gap * (data.labels - 0.5)
+    data = dataclasses.replace(data, features=features)
+    return data, gf.data.random_splits(data, count, 0, nodes // 8, nodes // 2)
+
+
+def padded(data: gf.data.Dataset, num_edges: int) -> gf.data.Dataset:
+    """Graphs of one size share each model's compiled program."""
+    graph = gf.pad(data.graph.add_self_loops(), num_edges=num_edges)
+    features = np.asarray(graph.pad_nodes(data.features))
+    labels = np.asarray(graph.pad_nodes(data.labels, -1))
+    return dataclasses.replace(
+        data, graph=graph, features=features, labels=labels, splits={}
+    )
 
 
 def scores(result: gf.training.Result) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Which trained flows over-smooth and which collapse? Each runs far past its depth."""
 
-import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -15,9 +14,11 @@ import xarray as xr
 from flax import nnx
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from tasks import noisy_ssbm
 
 import graphflow as gf
 from graphflow.cli.common import application, cache_compiled_programs, run
+from graphflow.fields.base import features_of
 from graphflow.models import Continuous, Inputs
 
 MODELS = "heat", "grand-l", "graphcon-gcn", "acmp-gcn", "graff"
@@ -31,13 +32,9 @@ def heat(width: int, rngs: nnx.Rngs) -> gf.Field:
     return gf.fields.Heat()
 
 
-def noisy_ssbm(nodes: int, count: int) -> tuple[gf.data.Dataset, gf.data.Splits]:
-    """Mean degree 13, with class means two deviations apart in one of 16 features."""
-    data = gf.data.ssbm(nodes, 2, 25 / nodes, 1.7 / nodes)
-    features = np.random.default_rng(0).normal(size=(nodes, 16)).astype(np.float32)
-    features[:, 0] += 2 * data.labels - 1
-    data = dataclasses.replace(data, features=features)
-    return data, gf.data.random_splits(data, count, 0, nodes // 8, nodes // 2)
+def ssbm(nodes: int, count: int) -> tuple[gf.data.Dataset, gf.data.Splits]:
+    """Of mean degree 13."""
+    return noisy_ssbm(nodes, count, 25 / nodes, 1.7 / nodes, gap=2, seed=0)
 
 
 @jax.jit(static_argnames="classes")
@@ -47,10 +44,10 @@ def follow(
     """The traces after each of the model's own steps, continued in float64."""
     widen = lambda x: x.astype(float) if jnp.issubdtype(x.dtype, jnp.floating) else x
     layers, inputs = jax.tree.map(widen, (layers, inputs))
-    part = (model.field(layers).state_parts or ("features",)).index("features")
+    field = model.field(layers)
 
     def traces(state: Any) -> gf.metrics.Variability:
-        h = jax.tree.leaves(state)[part]
+        h = features_of(field, state)
         return gf.metrics.class_variances(h, labels, num_classes=classes)
 
     ts = model.time * (jnp.arange(LAYERS + 1) / model.steps)
@@ -134,7 +131,7 @@ def trained_flows(
 
     def cell(graph: str, model: str) -> dict[str, Any]:
         own = graph == "ssbm"
-        dataset, splits = noisy_ssbm(nodes, num_splits) if own else (graph, "geom-gcn")
+        dataset, splits = ssbm(nodes, num_splits) if own else (graph, "geom-gcn")
         flow = gf.models.Flow(make_field=heat)
         result = gf.train(
             flow if model == "heat" else model,

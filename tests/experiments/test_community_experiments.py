@@ -34,7 +34,7 @@ def test_trained_heat_over_smooths_at_the_rate_of_the_spectral_gap(tmp_path, cap
     trained_flows.trained_flows(quick=True, out=tmp_path)
     assert "over-smoothing" in capsys.readouterr().out
     late = pd.read_csv(tmp_path / "results.csv").query("40 < layer < 60")
-    a = trained_flows.noisy_ssbm(200, 1)[0].graph.add_self_loops().to_scipy().toarray()
+    a = trained_flows.ssbm(200, 1)[0].graph.add_self_loops().to_scipy().toarray()
     gap = 1 - np.sort(np.linalg.eigvals(a / a.sum(0)).real)[-2]
     # Four steps to t = 3.
     assert_allclose(
