@@ -75,7 +75,7 @@ def _graph(data: Dataset | Graph) -> Graph:
 
 
 def _ids(graph: Graph) -> pd.Index:
-    ids = range(sum(graph.sizes)) if graph.node_ids is None else graph.node_ids
+    ids = graph.names
     return pd.Index(ids, tupleize_cols=False)
 
 

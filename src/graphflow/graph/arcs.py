@@ -162,12 +162,11 @@ def _unweighted(
     senders: Indices, receivers: Indices, num_nodes: int, directed: bool
 ) -> Arcs:
     """With no weights to carry along, one plain sort does."""
-    keys = np.empty((1 if directed else 2, len(senders)), sorting.KEY)
-    sorting.pack(senders, receivers, out=keys[0])
+    ways = np.empty((1 if directed else 2, len(senders)), sorting.KEY)
+    sorting.pack(senders, receivers, out=ways[0])
     if not directed:
-        sorting.pack(receivers, senders, out=keys[1])
-    keys = keys.ravel()
-    sorting.sort(keys)
+        sorting.pack(receivers, senders, out=ways[1])
+    sorting.sort(keys := ways.ravel())
     starts = sorting.starts_run(keys)
     senders, receivers = sorting.unpack(keys if starts.all() else keys[starts])
     require_size(len(senders), "arcs")

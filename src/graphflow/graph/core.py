@@ -201,6 +201,11 @@ class Graph:
         counts = np.bincount(np.asarray(self.graph_index), minlength=self.num_graphs)
         return counts[: self.num_graphs].tolist()
 
+    @property
+    def names(self) -> Sequence[Hashable]:
+        """What to call each real node: its id, or else its index."""
+        return range(sum(self.sizes)) if self.node_ids is None else self.node_ids
+
     def check_nodes(self, x: Any, name: str = "features") -> None:
         """Raise unless `x` has one row per node."""
         if np.shape(x)[:1] != (self.num_nodes,):
@@ -226,9 +231,9 @@ class Graph:
 
     def node_array(self, by_id: Mapping[Any, Any]) -> Shaped[np.ndarray, "nodes ..."]:
         """Stack values that are keyed by node id, in this graph's node order."""
-        for missing in (node for node in self._ids() if node not in by_id):
+        for missing in (node for node in self.names if node not in by_id):
             raise ValueError(f"No value is given for node {missing!r}.")
-        return np.asarray([by_id[node] for node in self._ids()])
+        return np.asarray([by_id[node] for node in self.names])
 
     def sum_per_graph(
         self, x: Shaped[Array, "nodes *rest"]
@@ -269,7 +274,7 @@ class Graph:
         """The real nodes under their ids, each with its row of every attribute."""
         for name, values in attributes.items():
             self.check_nodes(values, name)
-        return interop.write_networkx(self.to_arcs(), self._ids(), attributes)
+        return interop.write_networkx(self.to_arcs(), self.names, attributes)
 
     def to_jraph(self, nodes: Any = None) -> "jraph.GraphsTuple":
         """Every arc, with `weights` as `edges`. Padding is the last graph."""
@@ -283,9 +288,6 @@ class Graph:
         facts.append("directed" if self.directed else "undirected")
         facts += [f"batch of {self.batch_size}"] * bool(self.batch_size)
         return f"Graph({', '.join(facts + ['padded'] * self.padded)})"
-
-    def _ids(self) -> Sequence[Hashable]:
-        return range(sum(self.sizes)) if self.node_ids is None else self.node_ids
 
     def _arc_of_edge(self) -> Int[np.ndarray, " edges"]:
         return np.asarray(self.pattern.entries_by_column)[self._lists_edge(np)]

@@ -79,8 +79,9 @@ def require_nonnegative(graph: Graph, what: str | None = None) -> None:
         return
     weights = np.asarray(graph.weights)
     for k in np.flatnonzero(~(weights >= 0))[:1]:
-        ids = range(graph.num_nodes) if graph.node_ids is None else graph.node_ids
-        i, j = (ids[np.asarray(end)[k]] for end in (graph.senders, graph.receivers))
+        i, j = (
+            graph.names[np.asarray(end)[k]] for end in (graph.senders, graph.receivers)
+        )
         hint = " The combinatorial Laplacian takes any, and ACMP's beta repels."
         raise ValueError(
             f"Edge {i!r} -> {j!r} has weight {weights[k]:g}. {what or 'Normalisation'} "

@@ -85,7 +85,9 @@ def _root(rounding: Array, residual: Callable, guess: Array) -> tuple[Array, Sca
         return jax.lax.cond(contracts, lambda: new, lambda: old), contracts
 
     near, _ = jax.lax.while_loop(
-        lambda carry: carry[1] & (carry[0].size > goal(size)), substitute, (first, True)
+        lambda carry: carry[1] & (carry[0].size > goal(size)),
+        substitute,
+        (first, jnp.bool(True)),
     )
 
     def correct(carry: tuple[_Iterate, Array, Int[Array, ""]]) -> tuple:
@@ -102,7 +104,7 @@ def _root(rounding: Array, residual: Callable, guess: Array) -> tuple[Array, Sca
     found, done, _ = jax.lax.while_loop(
         lambda c: ~c[1] & (c[2] < _NEWTON_STEPS) & jnp.isfinite(c[0].size),
         correct,
-        (near, near.size <= goal(size), 0),
+        (near, near.size <= goal(size), jnp.int32(0)),
     )
     return found.y, 1 - done.astype(guess.dtype)
 

@@ -117,6 +117,6 @@ def diagnose(field: Field, graph: Graph, x0: State) -> None:
     x0 = jax.tree.map(graph.zero_padding, x0)
     for leaf in jax.tree.leaves(jax.lax.stop_gradient(x0)):
         for index in np.argwhere(~np.isfinite(leaf))[:1]:
-            value = leaf[tuple(index)]
-            raise ValueError(f"x0 is non-finite: node {index[0]} holds {value}.")
+            node, value = graph.names[index[0]], leaf[tuple(index)]
+            raise ValueError(f"x0 is non-finite: node {node!r} holds {value}.")
     field(jnp.zeros(()), x0, graph, field.setup(graph, x0))

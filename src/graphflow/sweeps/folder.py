@@ -56,7 +56,7 @@ class Folder:
 
     def _claim(self, changing: set[str]) -> Output:
         """Changing and ignored settings keep their recorded values."""
-        record = {"format": chunks.FORMAT} | self.identity.record
+        record: dict[str, Any] = {"format": chunks.FORMAT, **self.identity.record}
         if (self.path / RECORD).is_file():
             earlier = read_record(self.path)
             changing |= set(earlier["changing"])

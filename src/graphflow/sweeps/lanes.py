@@ -61,7 +61,7 @@ class Program:
         while True:
             arguments = self._staged, self._columns([self.example])
             compiled = _run.lower(*arguments, self.lanes, self.mesh).compile()
-            needs = compiled.memory_analysis()
+            needs: Any = compiled.memory_analysis()
             needed = self.copies * (
                 needs.temp_size_in_bytes + needs.output_size_in_bytes
             )
