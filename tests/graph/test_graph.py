@@ -8,6 +8,7 @@ import jraph
 import networkx as nx
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse
 from examples import adjacency, graph_of
 from numpy.testing import assert_allclose, assert_array_equal
@@ -153,7 +154,7 @@ def test_batch_is_block_diagonal_and_padding_adds_nothing():
     parts = [adjacency(5), np.zeros((1, 1)), adjacency(7, seed=1)]
     batch = gf.batch(map(graph_of, parts))
     padded = gf.pad(batch, num_nodes=16, num_edges=40)
-    expected = scipy.sparse.block_diag([*parts, np.zeros((3, 3))]).toarray()
+    expected = scipy.linalg.block_diag(*parts, np.zeros((3, 3)))
     assert (padded.num_nodes, padded.num_arcs, padded.sizes) == (16, 80, [5, 1, 7])
     assert_allclose(padded.to_scipy().toarray(), expected, 1e-6)
     assert_array_equal(padded.edges, batch.edges)

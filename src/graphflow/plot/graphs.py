@@ -76,9 +76,7 @@ def curvature(
         ring: dict[str, Any] = {"facecolors": "none", "edgecolors": colours}
         ax.scatter(x[looped], y[looped], 2 * size + 8, linewidths=width, **ring)
     if is_named:
-        for k, name in enumerate(
-            range(n) if graph.node_ids is None else graph.node_ids
-        ):
+        for k, name in enumerate(graph.names):
             shown = style.text(name)
             tag = ax.text(x[k], y[k], shown, ha="center", va="center_baseline", size=7)
             if len(shown) > 2:  # Wider than its disc.

@@ -79,9 +79,9 @@ class Program:
         }
         return jax.device_put(columns, self._sharding("cells"))
 
-    def _sharding(self, *axes: str) -> jax.sharding.Sharding:
+    def _sharding(self, *axes: str) -> Any:
         if self.mesh.size == 1:
-            return jax.sharding.SingleDeviceSharding(self.mesh.devices.item())
+            return self.mesh.devices.item()
         return NamedSharding(self.mesh, PartitionSpec(*axes))
 
 
