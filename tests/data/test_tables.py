@@ -399,3 +399,19 @@ def test_the_node_table_settles_whether_the_first_row_is_an_edge(read, top):
     data = read(top + "ann,bob\neve,joe\n", nodes)
     assert weights(data) == {("ann", "bob"): 1, ("eve", "joe"): 1}
     assert data.features[:, 0].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Friends, spring term\nleft hand,right hand\n1,2\n2,30\n30,400\n",
+        "| from | to |\n|---|--:|\n| 1 | 2 |\n| 2 | 30 |\n| 30 | 400 |\n",
+    ],
+)
+def test_titles_and_rules_are_no_edges(read, text):
+    assert weights(read(text)) == PATH
+
+
+def test_pairs_in_brackets_are_refused(read):
+    with pytest.raises(gf.data.ReadError, match="line 1: The pairs are in brackets"):
+        read("(1, 2)\n(2, 30)\n")

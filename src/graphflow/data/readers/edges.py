@@ -61,10 +61,12 @@ def read_edges(
         return header is not False and bool(_ends(row) or (asked_for and has_words))
 
     table = read_table(path, dialect, is_header).without_title()
-    if not table.named and len(table.names) > 1:
-        if header is None:
-            header = _starts_with_header(table, node_table)
-        table = table.with_header() if header else table
+    is_open = not table.named and len(table.names) > 1 and header is not False
+    if is_open and (header or _starts_with_header(table, node_table)):
+        table = table.with_header()
+        # A title that holds the separator may have passed for the header.
+        if header is None and _has_words_over_numbers(table):
+            table = table.with_header()
     return from_table(table, columns, weight)
 
 
@@ -73,7 +75,7 @@ def from_table(table: Table, columns: Sequence[str] | None, weight: Weight) -> C
         raise ReadError(table.source, "It has a header, but no edges.")
     _refuse_matrix(table)
     ends = [*map(table.column_named, columns)] if columns else _end_columns(table)
-    table = _without_repeated_headers(table, ends)
+    table = _without_repeated_headers(_without_markup(table, ends), ends)
     positions, ids = node_ids(table, ends)
     names = range(len(ids)) if isinstance(ids, pd.RangeIndex) else ids.tolist()
     contents = Contents(table.source, "edge table", names, positions)
@@ -129,7 +131,7 @@ def _starts_with_header(table: Table, node_table: Callable[[], Table] | None) ->
         return is_count or first[:3] == ["", "0", "1"]
     if not first[0] or any(key(name) in _WEIGHTS for name in first[2:]):
         return True
-    if all(has_title_over_numbers(table, column) for column in (0, 1)):
+    if _has_words_over_numbers(table):
         return True
     if _holds_any(below, first[:2]):
         return False
@@ -157,6 +159,10 @@ def _starts_with_header(table: Table, node_table: Callable[[], Table] | None) ->
     )
 
 
+def _has_words_over_numbers(table: Table) -> bool:
+    return len(table) > 1 and all(has_title_over_numbers(table, k) for k in (0, 1))
+
+
 def _holds_any(columns: Sequence[pa.ChunkedArray], names: Sequence[str]) -> bool:
     found = (pc.is_in(pc.utf8_trim_whitespace(c), pa.array(names)) for c in columns)
     return any(pc.any(each).as_py() for each in found)
@@ -179,6 +185,15 @@ def _refuse_matrix(table: Table) -> None:
             "This is an adjacency matrix. List one edge a row, or save it as Matrix "
             "Market.",
         )
+
+
+def _without_markup(table: Table, ends: Sequence[int]) -> Table:
+    """A pasted Markdown table loses its rule; pasted pairs are refused."""
+    first, second = (table.row(0)[k].strip() for k in ends)
+    if re.fullmatch(r"[(\[][^)\]]*", first) and re.fullmatch(r"[^(\[]*[)\]]", second):
+        raise table.error(0, "The pairs are in brackets. Remove those.")
+    is_rule = all(re.fullmatch(":?-{2,}:?", cell) for cell in (first, second))
+    return table.take(np.arange(1, len(table))) if is_rule and len(table) > 1 else table
 
 
 def _without_repeated_headers(table: Table, ends: Sequence[int]) -> Table:
