@@ -75,8 +75,7 @@ def _graph(data: Dataset | Graph) -> Graph:
 
 
 def _ids(graph: Graph) -> pd.Index:
-    ids = graph.names
-    return pd.Index(ids, tupleize_cols=False)
+    return pd.Index(graph.names, tupleize_cols=False)
 
 
 def _spread(columns: dict[str, Any], rows: int) -> dict[str, np.ndarray]:

@@ -45,7 +45,7 @@ def pad(
     Graph(4 nodes, 6 arcs, undirected, padded)
     """
     if graph.padded:
-        graph = _without_padding(graph)
+        graph = graph.with_arcs(graph.to_arcs()._replace(num_nodes=sum(graph.sizes)))
     num_nodes = graph.num_nodes + 1 if num_nodes is None else num_nodes
     num_edges = graph.num_edges if num_edges is None else num_edges
     if num_nodes <= graph.num_nodes or num_edges < graph.num_edges:
@@ -60,9 +60,8 @@ def pad(
     grown = jraph.pad_with_graphs(
         graph.to_jraph(), num_nodes, num_arcs, graph.num_graphs + 1
     )
-    arcs, sizes = read_jraph(grown, graph.directed, padded=True)
-    batch_sizes = sizes if graph.batch_size else None
-    return Graph.from_arcs(arcs, batch_sizes, graph.num_nodes, graph.node_ids)
+    arcs, _ = read_jraph(grown, graph.directed, padded=True)
+    return graph.with_arcs(arcs)
 
 
 def _on_host(graph: Graph) -> Any:
@@ -73,9 +72,3 @@ def _on_host(graph: Graph) -> Any:
     return jraph.GraphsTuple(
         None, np.asarray(graph.weights), receivers, senders, None, *counts
     )
-
-
-def _without_padding(graph: Graph) -> Graph:
-    arcs = graph.to_arcs()._replace(num_nodes=sum(graph.sizes))
-    batch_sizes = graph.sizes if graph.batch_size else None
-    return Graph.from_arcs(arcs, batch_sizes, node_ids=graph.node_ids)

@@ -191,9 +191,13 @@ class Graph:
         looped = arcs.senders[arcs.senders == arcs.receivers]
         nodes = np.setdiff1d(np.arange(sum(self.sizes)), looped)
         weights = arc_lists.checked_weights(np.full(len(nodes), weight), nodes, nodes)
-        arcs = arc_lists.extend(arcs, nodes, nodes, weights)
-        batch_sizes = self.sizes if self.batch_size else None
-        return self.from_arcs(arcs, batch_sizes, sum(self.sizes), self.node_ids)
+        return self.with_arcs(arc_lists.extend(arcs, nodes, nodes, weights))
+
+    def with_arcs(self, arcs: Arcs) -> "Graph":
+        """Other arcs on the same real nodes. Any further nodes are padding."""
+        sizes = self.sizes
+        batch_sizes = sizes if self.batch_size else None
+        return self.from_arcs(arcs, batch_sizes, sum(sizes), self.node_ids)
 
     @property
     def sizes(self) -> list[int]:

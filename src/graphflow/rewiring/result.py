@@ -70,9 +70,8 @@ class Rewiring:
 def rewired(graph: Graph, arcs: Arcs) -> Rewiring:
     """`arcs` in place of the graph's own, on the same batched and padded nodes."""
     weights = arcs.weights.astype(graph.weights.dtype, copy=False)
-    arcs, sizes = arcs._replace(weights=weights, num_nodes=graph.num_nodes), graph.sizes
-    after = Graph.from_arcs(arcs, sizes if graph.batch_size else None, sum(sizes))
-    return Rewiring.between(graph, after)
+    arcs = arcs._replace(weights=weights, num_nodes=graph.num_nodes)
+    return Rewiring(graph, graph.with_arcs(arcs))
 
 
 def require_room(what: str, arcs: int, max_arcs: int) -> None:

@@ -42,20 +42,21 @@ class Folder:
             write_atomically(path, chunks.encode(finished))
 
     def record(self) -> None:
-        output = self._claim(self.identity.changing())
-        record = {**output.identity, "dims": self.identity.layout.dims, **environment()}
-        write_atomically(self.path / RECORD, json_bytes(record | self._changing))
+        record = self._claim(self.identity.changing())
+        record |= {"dims": self.identity.layout.dims, **environment()}
+        write_atomically(self.path / RECORD, json_bytes(record))
 
     def close(self) -> None:
         if self._recorded:
             self.record()
 
     def save(self, results: xr.Dataset) -> None:
-        self.record()
+        if not self._recorded:  # Otherwise `close` has just done it.
+            self.record()
         write_atomically(self.path / RESULTS, as_csv(results))
 
-    def _claim(self, changing: set[str]) -> Output:
-        """Changing and ignored settings keep their recorded values."""
+    def _claim(self, changing: set[str]) -> dict[str, Any]:
+        """The record, in which changing and ignored settings keep their old values."""
         record: dict[str, Any] = {"format": chunks.FORMAT, **self.identity.record}
         if (self.path / RECORD).is_file():
             earlier = read_record(self.path)
@@ -64,12 +65,12 @@ class Folder:
             fixed = {k: v for k, v in record["settings"].items() if k not in free}
             kept = {k: v for k, v in earlier["settings"].items() if k in free}
             record["settings"] = fixed | kept
-        self._changing = {"changing": sorted(changing)}
         try:
-            return Output.claim(self.path, RECORD, record, [RESULTS, f"{CELLS}/*.npz"])
+            Output.claim(self.path, RECORD, record, [RESULTS, f"{CELLS}/*.npz"])
         except FileExistsError as error:
             error.add_note("A captured value that decides nothing can go in ignore=.")
             raise
+        return record | {"changing": sorted(changing)}
 
 
 def read_record(folder: Path) -> dict[str, Any]:

@@ -118,8 +118,8 @@ def _finished(
                     elsewhere.append(task.positions[0])
                 else:
                     yield finished
+        if hosts:
+            yield from (stored(hosts.await_result(key)) for key in elsewhere)
     finally:
         if folder:
             folder.close()
-    if hosts:
-        yield from (stored(hosts.await_result(key)) for key in elsewhere)
