@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from graphflow.graph import Pattern
-from graphflow.ops import materialize, primitives
+from graphflow.ops import materialize, rules
 from graphflow.ops.precision import full_precision
 from graphflow.ops.primitives import multiply, pair_distance, pair_dot
+from graphflow.ops.rows import row_maximum, row_sum, spread
+from graphflow.ops.totals import total_and_largest
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -24,7 +26,7 @@ pytestmark = pytest.mark.usefixtures("float64")
 def lowering(request):
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "portable":
-            patch.setattr(primitives, "KERNEL_DTYPES", ())
+            patch.setattr(rules, "KERNEL_DTYPES", ())
         jax.clear_caches()
         yield request.param
     jax.clear_caches()
@@ -41,6 +43,10 @@ def sparse_results(pattern, values, a, b):
         multiply(pattern, values, a, transpose=True),
         pair_dot(pattern, a, b),
         pair_distance(pattern, a, b),
+        row_sum(pattern, values),
+        row_sum(pattern, values, transpose=True),
+        spread(pattern, a.sum(1)),
+        spread(pattern, b.sum(1), transpose=True),
     )
 
 
@@ -48,7 +54,9 @@ def dense_results(pattern, values, a, b):
     where = pattern.rows, pattern.columns
     matrix = jnp.zeros(pattern.matrix_shape, a.dtype).at[where].set(values)
     distances = ((a[:, None] - b[None]) ** 2).sum(2)
-    return matrix @ b, matrix.T @ a, (a @ b.T)[where], distances[where]
+    products = matrix @ b, matrix.T @ a, (a @ b.T)[where], distances[where]
+    sums = matrix.sum(1), matrix.sum(0)
+    return *products, *sums, a.sum(1)[where[0]], b.sum(1)[where[1]]
 
 
 def operands(shape=(6, 5), entries=14, width=3, seed=0, dtype=np.float64):
@@ -154,6 +162,8 @@ def test_mismatched_shapes_never_reach_a_kernel():
         lambda: multiply(pattern, values[1:], b),
         lambda: multiply(pattern, values.astype("float32"), b),
         lambda: pair_dot(pattern, b, a),
+        lambda: row_sum(pattern, values[1:]),
+        lambda: spread(pattern, b[:, 0]),
     ):
         with pytest.raises(TypeError, match="Expected"):
             call()
@@ -167,7 +177,7 @@ def test_large_products_from_several_threads():
     dots = (a[pattern.rows] * b[pattern.columns]).sum(1)
 
     def check(scale):
-        forward, back, dot, _ = jax.jit(sparse_results)(pattern, values, scale * a, b)
+        forward, back, dot, *_ = jax.jit(sparse_results)(pattern, values, scale * a, b)
         assert_allclose(forward, matrix @ b, atol=1e-3)
         assert_allclose(back / scale, matrix.T @ a, atol=1e-3)
         assert_allclose(dot / scale, dots, atol=1e-3)
@@ -178,6 +188,39 @@ def test_large_products_from_several_threads():
         pattern, values, np.stack([b, 2 * b, -b])
     )
     assert_allclose(lanes[2], -matrix @ b, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("transpose", [False, True])
+def test_rows_of_every_length_on_several_threads(lowering, dtype, transpose):
+    rng = np.random.default_rng(0)
+    present = rng.random((4000, 70)) < rng.random((4000, 1))
+    matrix = np.where(present, rng.normal(2.5, size=present.shape), 0).astype(dtype)
+    pattern, values = (
+        Pattern.from_sorted(*present.nonzero(), present.shape),
+        matrix[present],
+    )
+    axis = int(not transpose)
+    sums, largest = matrix.sum(axis), matrix.max(axis, where=present, initial=-np.inf)
+    assert_allclose(row_sum(pattern, values, transpose), sums, 1e-4, 1e-5)
+    unsigned = np.where((matrix < 0).any(axis), np.nan, sums)
+    assert_allclose(row_sum(pattern, values, transpose, signed=False), unsigned, 1e-4)
+    assert_allclose(row_maximum(pattern, values, transpose), largest, 0)
+    assert_allclose(
+        spread(pattern, sums, transpose), sums[present.nonzero()[transpose]], 0
+    )
+
+
+@pytest.mark.parametrize("size", [0, 5, 1031, 2**21 + 3])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_total_and_largest(size, dtype):
+    x, both = (normal(size) + 1).astype(dtype), jax.jit(total_and_largest)
+    for place, extreme in [(0, -50), (size // 2, 60), (-1, -70)][:size]:
+        x[place] = extreme
+        assert_allclose(both(x), [x.sum(dtype=float), abs(extreme)], 1e-6)
+    if size:
+        x[size // 3] = np.nan
+    assert_allclose(both(x)[0], np.nan if size else 0)
 
 
 def test_materialize_is_the_identity_under_every_transformation():

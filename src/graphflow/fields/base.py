@@ -117,7 +117,7 @@ class NodeField(FirstOrderField):
         """Terms that add up, along each row, to that node's potential."""
 
     def energy(self, x: Features, graph: Graph, ctx: Any) -> Scalar:
-        return graph.zero_padding(self.potential(x, ctx)).sum()
+        return ops.total(graph.zero_padding(self.potential(x, ctx)))
 
     @property
     def metric(self) -> Metric:

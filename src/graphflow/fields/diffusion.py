@@ -113,4 +113,4 @@ class PeronaMalik(Diffusion):
 def edge_energy(graph: Graph, weights: jax.Array, cost: jax.Array) -> Scalar:
     """`½ Σ_edges weights · cost`, from values on arcs."""
     graph.require_undirected("The energy of a diffusion")
-    return (weights.astype(cost.dtype) * cost).sum() / 4
+    return ops.total(weights.astype(cost.dtype) * cost) / 4

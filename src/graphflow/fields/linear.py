@@ -47,7 +47,8 @@ class _Linear(FirstOrderField):
         return self._energy
 
     def _energy(self, x: Features, graph: Graph, ctx: Any) -> Scalar:
-        return -graph.zero_padding(x * self(jnp.zeros(()), x, graph, ctx)).sum() / 2
+        rate = self(jnp.zeros(()), x, graph, ctx)
+        return -ops.total(graph.zero_padding(x * rate)) / 2
 
     def spectrum(self, graph: Graph, ctx: Any) -> Disc:
         w = jax.lax.stop_gradient(self.weight)

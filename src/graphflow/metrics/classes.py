@@ -22,7 +22,7 @@ from graphflow.metrics.inputs import (
     require_rows,
 )
 from graphflow.metrics.labels import UNLABELLED, Labels, checked_labels, out_of_range
-from graphflow.ops import groups, materialize
+from graphflow.ops import groups, materialize, total
 
 
 @jax.tree_util.register_dataclass
@@ -107,13 +107,14 @@ class Classes:
     def sum_per_graph(self, x: Shaped[Array, "nodes ..."]) -> Shaped[Array, "..."]:
         if self.graphs:
             return self.sum_per_class(x).sum(1)
-        return materialize(self.zero_uncounted(x)).sum(0)
+        x = self.zero_uncounted(x)
+        return total(x) if x.ndim == 1 else materialize(x).sum(0)
 
     def mean_per_graph(self, x: Float[Array, "nodes ..."]) -> Float[Array, "..."]:
-        total = self.sum_per_graph(x)
+        sums = self.sum_per_graph(x)
         count = self.sum_per_graph(jnp.ones_like(self.labels))
-        count = jnp.expand_dims(count, range(count.ndim, total.ndim))
-        return total / count.astype(total.dtype)
+        count = jnp.expand_dims(count, range(count.ndim, sums.ndim))
+        return sums / count.astype(sums.dtype)
 
     def of_class(self, table: Float[Array, "..."]) -> Float[Array, "nodes ..."]:
         """Each node's entry of a table over graphs and classes; 0 if uncounted."""

@@ -90,7 +90,7 @@ def _energy(
     if graph.batch_size:
         total = graph.sum_per_graph(ops.sum_incoming(graph, per_arc))
     else:
-        total = ops.materialize(per_arc).sum()
+        total = ops.total(per_arc)
     if per_node:
         counted = _zero_uncounted(graph, jnp.ones((len(x), 1), jnp.int32), mask)
         return total / graph.sum_per_graph(counted[:, 0])

@@ -8,7 +8,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-from graphflow.ops.primitives import KERNEL_DTYPES
+from graphflow.ops.rules import KERNEL_DTYPES
 
 Function = Callable[..., list[Array]]
 

@@ -3,7 +3,7 @@
 import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, PyTree
 
 from graphflow.graph import Graph
 
@@ -22,11 +22,6 @@ def materialize(tree: PyTree[Array]) -> PyTree[Array]:
     each term would then read all the earlier ones.
     """
     return jax.tree.map(_materialize_p.bind, tree)
-
-
-def total(x: Float[Array, "..."]) -> Float[Array, ""]:
-    """`x.sum()`. Fused with what computes x, it is up to 30 times slower on a CPU."""
-    return materialize(x).sum()
 
 
 def suits_one_core(graph: Graph, x: PyTree[Array], arguments: PyTree) -> bool:

@@ -4,8 +4,8 @@
 leading axis of lanes, of length one where they are shared.
 """
 
-import functools
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -29,12 +29,19 @@ def _multiply(pattern: Pattern, values: Array, x: Array, transpose: bool) -> Arr
     return jax.ops.segment_sum(messages, rows, count, indices_are_sorted=not transpose)
 
 
-def _maximum(pattern: Pattern, values: Array, _: Array, transpose: bool) -> Array:
+def _reduce(
+    how: str, pattern: Pattern, values: Array, transpose: bool, signed: bool = True
+) -> Array:
+    values = values if signed else jnp.where(values < 0, jnp.nan, values)
     rows = pattern.columns if transpose else pattern.rows
     count = pattern.matrix_shape[transpose]
-    return jax.ops.segment_max(
-        values[:, None], rows, count, indices_are_sorted=not transpose
+    return getattr(jax.ops, f"segment_{how}")(
+        values, rows, count, indices_are_sorted=not transpose
     )
+
+
+def _spread(pattern: Pattern, values: Array, transpose: bool) -> Array:
+    return values[pattern.columns if transpose else pattern.rows]
 
 
 def _pairwise(pattern: Pattern, a: Array, b: Array, distance: bool) -> Array:
@@ -42,8 +49,8 @@ def _pairwise(pattern: Pattern, a: Array, b: Array, distance: bool) -> Array:
     return (jnp.square(a - b) if distance else a * b).sum(-1)
 
 
-def _rows_on_cpu(
-    kernel: str, result: Any, pattern: Pattern, values: Array, x: Array, transpose: bool
+def _multiply_on_cpu(
+    result: Any, pattern: Pattern, values: Array, x: Array, transpose: bool
 ) -> Array:
     from graphflow.ops.cpu import kernels  # Numba is slow to import.
 
@@ -53,7 +60,7 @@ def _rows_on_cpu(
         # Outside the kernel, so that XLA reorders once for all products of a solve.
         order = pattern.entries_by_column
         values = jnp.take_along_axis(values, order, 1, mode="promise_in_bounds")
-    name = kernels.custom_call(getattr(kernels, kernel), x.dtype, x.shape[-1])
+    name = kernels.custom_call(kernels.matrix_product, x.dtype, x.shape[-1])
     return jax.ffi.ffi_call(name, result)(*index, values, x)
 
 
@@ -66,6 +73,27 @@ def _pairwise_on_cpu(
     return jax.ffi.ffi_call(name, result)(pattern.row_offsets, pattern.columns, a, b)
 
 
-MULTIPLY = Lowerings(_multiply, functools.partial(_rows_on_cpu, "matrix_product"))
-MAXIMUM = Lowerings(_maximum, functools.partial(_rows_on_cpu, "row_maximum"))
+def _rows_on_cpu(
+    kernel: str,
+    result: Any,
+    pattern: Pattern,
+    values: Array,
+    transpose: bool,
+    **flags: bool,
+) -> Array:
+    from graphflow.ops.cpu import kernels, rows
+
+    name = kernels.custom_call(
+        getattr(rows, kernel), values.dtype, transpose, *flags.values()
+    )
+    index = pattern.row_offsets, pattern.columns
+    if transpose and kernel != "spread":
+        index = pattern.column_offsets, pattern.entries_by_column
+    return jax.ffi.ffi_call(name, result)(*index, values[..., None])
+
+
+MULTIPLY = Lowerings(_multiply, _multiply_on_cpu)
+MAXIMUM = Lowerings(partial(_reduce, "max"), partial(_rows_on_cpu, "maximum"))
+SUM = Lowerings(partial(_reduce, "sum"), partial(_rows_on_cpu, "total"))
+SPREAD = Lowerings(_spread, partial(_rows_on_cpu, "spread"))
 PAIRWISE = Lowerings(_pairwise, _pairwise_on_cpu)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from graphflow.graph import Graph
-from graphflow.ops import primitives
+from graphflow.ops import primitives, rows
 
 
 def detached(x: Any) -> Any:
@@ -71,22 +71,22 @@ def edge_squared_distance(
 
 def sum_incoming(graph: Graph, values: Float[Array, " arcs"]) -> Float[Array, " nodes"]:
     """For each node, the sum of `values` over the arcs that it receives."""
-    return propagate(graph, _ones(graph, values), values)
+    return rows.row_sum(graph.pattern, per_arc(graph, values, "values"))
 
 
 def sum_outgoing(graph: Graph, values: Float[Array, " arcs"]) -> Float[Array, " nodes"]:
     """For each node, the sum of `values` over the arcs that it sends."""
-    return propagate(graph, _ones(graph, values), values, reverse=True)
+    return rows.row_sum(graph.pattern, per_arc(graph, values, "values"), True)
 
 
 def at_receivers(graph: Graph, values: Float[Array, " nodes"]) -> Float[Array, " arcs"]:
     """`values[graph.receivers]`, with a faster gradient."""
-    return edge_dot(graph, values, _ones(graph, values))
+    return rows.spread(graph.pattern, _per_node(graph, values))
 
 
 def at_senders(graph: Graph, values: Float[Array, " nodes"]) -> Float[Array, " arcs"]:
     """`values[graph.senders]`, with a faster gradient."""
-    return edge_dot(graph, _ones(graph, values), values)
+    return rows.spread(graph.pattern, _per_node(graph, values), True)
 
 
 def per_arc(graph: Graph, values: ArrayLike, name: str) -> Float[Array, " arcs"]:
@@ -103,8 +103,14 @@ def as_matrix(x: Array) -> Float[Array, "rows width"]:
     return x.reshape(len(x), math.prod(x.shape[1:]))
 
 
-def _ones(graph: Graph, like: Array) -> Float[Array, " nodes"]:
-    return jnp.ones(graph.num_nodes, as_float(like).dtype)
+def _per_node(graph: Graph, values: ArrayLike) -> Float[Array, " nodes"]:
+    values = as_float(values)
+    if values.shape != (graph.num_nodes,):
+        raise ValueError(
+            f"values has shape {values.shape}, but needs one value for each of the "
+            f"graph's {graph.num_nodes} nodes."
+        )
+    return values
 
 
 def _matrix(graph: Graph, x: Array) -> Float[Array, "nodes width"]:

@@ -15,9 +15,8 @@ from graphflow.ops.messages import (
     at_senders,
     per_arc,
     sum_incoming,
-    sum_outgoing,
 )
-from graphflow.ops.primitives import row_maximum
+from graphflow.ops.rows import row_maximum, row_sum, spread
 
 Normalization = Literal["random_walk", "symmetric", "combinatorial"]
 Side = Literal["incoming", "outgoing"]
@@ -32,7 +31,7 @@ def inverse_sqrt_degree(
     graph: Graph, dtype: DTypeLike | None = None
 ) -> Float[Array, " nodes"]:
     """`degree^-½`, or 0 at an isolated node."""
-    total = sum_incoming(graph, _nonnegative_weights(graph, dtype))
+    total = row_sum(graph.pattern, _checked_weights(graph, dtype), signed=False)
     return jnp.where(total == 0, 0, jax.lax.rsqrt(_nonzero(total)))
 
 
@@ -45,9 +44,9 @@ def normalized_weights(
     require_choice("normalization", normalization, Normalization)
     if normalization == "combinatorial":
         return _weights(graph, dtype)
-    weights = _nonnegative_weights(graph, dtype)
+    weights = _checked_weights(graph, dtype)
     if normalization == "random_walk":
-        return _share(graph, weights, "incoming")
+        return _share(graph, weights)
     graph.require_undirected("Symmetric normalisation")
     scale = inverse_sqrt_degree(graph, dtype)
     return weights * at_receivers(graph, scale) * at_senders(graph, scale)
@@ -62,12 +61,14 @@ def edge_softmax(
     """
     require_choice("over", over, Side)
     scores = per_arc(graph, scores, "scores")
-    weights = _nonnegative_weights(graph, scores.dtype)
+    weights = _checked_weights(graph, scores.dtype)
     scores = jnp.where(weights == 0, -jnp.inf, scores)
-    top = row_maximum(graph.pattern, scores, transpose=over == "outgoing")
-    spread = at_receivers if over == "incoming" else at_senders
-    top = spread(graph, jnp.where(top == -jnp.inf, 0, top))
-    return _share(graph, weights * jnp.exp(scores - top), over)
+    transpose = over == "outgoing"
+    top = row_maximum(graph.pattern, scores, transpose)
+    top = spread(graph.pattern, jnp.where(top == -jnp.inf, 0, top), transpose)
+    # The exponential can vanish, and hide a weight's sign.
+    shares = jnp.where(weights < 0, jnp.nan, weights * jnp.exp(scores - top))
+    return _share(graph, shares, transpose)
 
 
 def require_nonnegative(graph: Graph, what: str | None = None) -> None:
@@ -90,11 +91,10 @@ def require_nonnegative(graph: Graph, what: str | None = None) -> None:
         )
 
 
-def _share(graph: Graph, values: Array, over: Side) -> Array:
-    """Each arc's share of its node's total."""
-    if over == "incoming":
-        return values / at_receivers(graph, _nonzero(sum_incoming(graph, values)))
-    return values / at_senders(graph, _nonzero(sum_outgoing(graph, values)))
+def _share(graph: Graph, values: Array, transpose: bool = False) -> Array:
+    """Each arc's share of its receiver's total, or its sender's; NaN if any is < 0."""
+    total = row_sum(graph.pattern, values, transpose, signed=False)
+    return values / spread(graph.pattern, _nonzero(total), transpose)
 
 
 def _weights(graph: Graph, dtype: DTypeLike | None) -> Array:
@@ -109,7 +109,6 @@ def _nonzero(x: Array) -> Array:
     return jnp.where(x == 0, 1, x)
 
 
-def _nonnegative_weights(graph: Graph, dtype: DTypeLike | None) -> Array:
-    """The weights. A negative one raises or, being traced, becomes NaN."""
+def _checked_weights(graph: Graph, dtype: DTypeLike | None) -> Array:
     require_nonnegative(graph)
-    return jnp.where(graph.weights < 0, jnp.nan, _weights(graph, dtype))
+    return _weights(graph, dtype)

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from diffrax import RESULTS
 from jaxtyping import Array, Bool, Int
 
-from graphflow import ops
 from graphflow.fields.base import Scalar, State
+from graphflow.ops.totals import total, total_and_largest
 
 _SAFETY, _MOST_SHRINK, _MOST_GROWTH = 0.9, 0.2, 10.0
 # No entry's error may pass this many tolerances, or this share of its size.
@@ -20,15 +20,15 @@ _WORST_TOLERANCES, _WORST_SHARE = 100, 0.05
 
 def all_finite(state: State) -> Bool[Array, ""]:
     """By a sum, which is fast. A state so large that it overflows has diverged too."""
-    return jnp.isfinite(sum(x.sum() for x in jax.tree.leaves(state)))
+    return jnp.isfinite(sum(map(total, jax.tree.leaves(jax.lax.stop_gradient(state)))))
 
 
 def root_mean_square(state: State) -> Scalar:
     """In units of the largest entry, so that squares neither overflow nor vanish."""
     leaves = jax.tree.leaves(jax.lax.stop_gradient(state))
-    largest = jnp.stack([abs(x).max(initial=0) for x in leaves]).max()
+    largest = jnp.stack([total_and_largest(x)[1] for x in leaves]).max()
     unit = jnp.where((largest > 0) & (largest < jnp.inf), largest, 1)
-    squares = sum(ops.total(jnp.square(x / unit)) for x in leaves)
+    squares = sum(total(jnp.square(x / unit)) for x in leaves)
     return unit * jnp.sqrt(squares / sum(x.size for x in leaves))
 
 
@@ -107,11 +107,12 @@ class Adaptive(diffrax.AbstractAdaptiveStepSizeController):
             )
 
         errors = jax.lax.stop_gradient(jax.tree.map(scaled, y0, y1, y_error))
-        squares = ops.materialize(jax.tree.leaves(jax.tree.map(jnp.square, errors)))
+        squares = jax.tree.leaves(jax.tree.map(jnp.square, errors))
+        sums, largest = zip(*map(total_and_largest, squares), strict=True)
         count = sum(x.size for x in squares) * self.real_share
-        mean = sum(x.sum() for x in squares) / count
+        mean = sum(sums) / count
         # A mean over a large graph can hide one node that has gone quite wrong.
-        worst = jnp.stack([x.max(initial=0) for x in squares]).max()
+        worst = jnp.stack(largest).max()
         allowed = jnp.clip(_WORST_SHARE / self.rtol, 1, _WORST_TOLERANCES)
         error = jnp.sqrt(jnp.maximum(mean, worst / allowed**2))
         now, later, memory = self.limit(

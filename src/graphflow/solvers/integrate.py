@@ -102,7 +102,7 @@ def solve(
     arguments = field, graph, x0, t1, ts, observers, solver, steps, rtol, atol
     is_small = suits_one_core(graph, x0, (arguments, adjoint))
     compiled = _solve_on_one_core if is_small else _solve_on_all
-    sol = compiled(*arguments, max_steps, adjoint)
+    sol, speed = compiled(*arguments, max_steps, adjoint)
     if isinstance(sol.ok, jax.core.Tracer):
         return sol
     if not sol.ok:
@@ -110,8 +110,10 @@ def solve(
         raise SolveError(
             Status(int(sol.stats["status"])), float(sol.stats["t_reached"])
         )
-    if steps and not isinstance(jax.tree.leaves(sol.state)[0], jax.core.Tracer):
-        stability.warn_if_unstable(field, graph, x0, solver, float(t1) / steps)
+    is_traced = isinstance(jax.tree.leaves(sol.state)[0], jax.core.Tracer)
+    if steps and speed is not None and not is_traced:
+        step = float(t1) / steps
+        stability.warn_if_unstable(field, graph, x0, solver, step, float(speed))
     return sol
 
 
@@ -133,7 +135,8 @@ def _solve(
     atol: Scalar,
     max_steps: int,
     adjoint: diffrax.AbstractAdjoint,
-) -> Solution:
+) -> tuple[Solution, Scalar | float | None]:
+    """With fixed steps, also the `stability.speed_bound`."""
     if observers is not None and ts is None:
         ts = t1 * jnp.linspace(0, 1, (steps or DEFAULT_INTERVALS) + 1, dtype=t1.dtype)
     # Bad times fail their own lane here; diffrax would abort every lane of a vmap.
@@ -144,6 +147,7 @@ def _solve(
     x0 = jax.tree.map(graph.zero_padding, x0)
     with full_precision():
         ctx, accurate = field.setup(graph, x0), jnp.bool(True)
+    speed = stability.speed_bound(field, graph, ctx, solver) if steps else None
     count: int | Array | None = steps
     if isinstance(solver, Exponential):
         solver = solver.fitted(field.spectrum(graph, ctx), t1.dtype)
@@ -158,9 +162,8 @@ def _solve(
     if count is not None:
         solver = _with_tolerances(solver, controller)
         controller = control.EvenSteps(count)
-    elif not isinstance(
-        adjoint, diffrax.BacksolveAdjoint
-    ):  # It controls its own error.
+    elif not isinstance(adjoint, diffrax.BacksolveAdjoint):
+        # The backward solve controls its own error, and every other needs a guard.
         active = guard.is_differentiated((field, graph, x0, ctx))
         length, end = stability.stable_interval(solver), jax.lax.stop_gradient(t1)
         controller = guard.Guarded(rtol, atol, real, _rate, length, active, end)
@@ -200,7 +203,7 @@ def _solve(
     counts = ("num_steps", "num_accepted_steps", "num_rejected_steps")
     stats = {name: jnp.asarray(raw.stats[name]) for name in counts}
     stats |= {"status": status, "t_reached": jax.lax.stop_gradient(t_reached)}
-    return Solution(state, ts, observed, ok, stats)
+    return Solution(state, ts, observed, ok, stats), speed
 
 
 _solve_on_all = eqx.filter_jit(_solve)

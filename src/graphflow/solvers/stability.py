@@ -6,12 +6,12 @@ import warnings
 from typing import Any
 
 import diffrax
-import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Complex, Float
 
 from graphflow.fields import Disc
-from graphflow.fields.base import Field, State
+from graphflow.fields.base import Field, Scalar, State
 from graphflow.graph import Graph
 from graphflow.solvers import inputs
 from graphflow.solvers.adams import Adams
@@ -55,14 +55,28 @@ def stable_step(
     )
 
 
+def speed_bound(
+    field: Field, graph: Graph, ctx: Any, solver: diffrax.AbstractSolver
+) -> Scalar | float | None:
+    """Of a decaying mode, for `warn_if_unstable`; None if no warning can be given.
+
+    Only an affine field's spectrum holds for the whole solve.
+    """
+    if not (field.is_affine and _is_known(solver)):
+        return None
+    disc = known_spectrum(field, graph, ctx)
+    return jax.lax.stop_gradient(disc.radius - disc.center) if disc else np.inf
+
+
 def warn_if_unstable(
-    field: Field, graph: Graph, x0: State, solver: diffrax.AbstractSolver, step: float
+    field: Field,
+    graph: Graph,
+    x0: State,
+    solver: diffrax.AbstractSolver,
+    step: float,
+    speed: float,
 ) -> None:
-    """For an affine field, whose spectrum holds for the whole solve."""
-    if not (field.is_affine and _is_known(solver) and step > 0):
-        return
-    disc = _spectrum(field, graph, x0)
-    if disc and step * float(disc.radius - disc.center) <= stable_interval(solver):
+    if step == 0 or step * speed <= stable_interval(solver):
         return
     if step > 1.0001 * (limit := stable_step(field, graph, x0, solver)):
         warnings.warn(
@@ -89,11 +103,6 @@ def known_spectrum(field: Field, graph: Graph, ctx: Any) -> Disc | None:
     with contextlib.suppress(NotImplementedError):
         return field.spectrum(graph, ctx) if field.is_affine else None
     return None
-
-
-@eqx.filter_jit
-def _spectrum(field: Field, graph: Graph, x: State) -> Disc | None:
-    return known_spectrum(field, graph, field.setup(graph, x))
 
 
 def _is_known(solver: diffrax.AbstractSolver) -> bool:

@@ -35,9 +35,11 @@ def permutation_loss(
 
 @jax.jit
 def _loss(scores: Float[Array, "nodes classes"], classes: Classes) -> Array:
-    scores = classes.zero_uncounted(jnp.where(classes.strays[:, None], jnp.nan, scores))
+    fixed = classes.split(jax.lax.stop_gradient(scores))
     # Only tr(ΠᵀYᵀS) depends on Π. The solver is not to be trusted with NaN.
-    gains = jnp.nan_to_num(unit(classes.sum_per_class(jax.lax.stop_gradient(scores))))
-    columns = classes.of_class(best_columns(gains))
+    sums = fixed.means * fixed.sizes[..., None].astype(scores.dtype)
+    columns = best_columns(jnp.nan_to_num(unit(sums)))
     targets = jax.nn.one_hot(columns, classes.num_classes, dtype=scores.dtype)
-    return classes.mean_per_graph(jnp.square(scores - targets).sum(-1)) / 2
+    errors = fixed._replace(h=scores, anchors=targets, offsets=jnp.zeros_like(targets))
+    squares = errors.residual_squares(jnp.ones((*classes.graphs, 1, 1), scores.dtype))
+    return squares * jnp.where(classes.spoilt, jnp.nan, 0.5) / fixed.nodes

@@ -113,23 +113,6 @@ def pairwise(real: type, width: int, distance: bool) -> Kernel:
     return kernel
 
 
-def row_maximum(real: type, width: int) -> Kernel:
-    """`out[i] = max values[k]` over the entries k of row i. `x` goes unread."""
-
-    def kernel(address: int, first_row: int, stop_row: int) -> int:
-        buffers = at(address, ADDRESS)
-        offsets, values = at(buffers[0], np.int32), at(buffers[2], real)
-        out = at(buffers[4], real)
-        for row in range(first_row, stop_row):
-            largest = real(-np.inf)
-            for k in range(offsets[row], offsets[row + 1]):
-                largest = values[k] if values[k] > largest else largest
-            out[row] = largest
-        return 0
-
-    return kernel
-
-
 _registered: set[str] = set()
 _lock = threading.Lock()
 

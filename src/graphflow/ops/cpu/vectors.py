@@ -52,8 +52,7 @@ def splat(_: Any, value: Any, length: Any) -> Any:
     vector = Vector(value, length.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        first = builder.insert_element(vector.register(None), args[0], _INT32(0))
-        register = _pick(builder, first, [0] * vector.lanes)
+        register = _repeated(builder, vector.register, args[0])
         return cgutils.pack_array(
             builder, [register] * context.get_value_type(vector).count
         )
@@ -68,18 +67,33 @@ def load(_: Any, pointer: Any, start: Any, length: Any) -> Any:
 
     def read(builder: Any, address: Any, used: int) -> Any:
         kind, lanes = vector.register, vector.lanes
-        source = builder.bitcast(address, kind.as_pointer())
         if used == lanes:
-            return builder.load(source, align=4)
+            return builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
         mask = ir.VectorType(ir.IntType(1), lanes)([k < used for k in range(lanes)])
-        name = f"llvm.masked.load.{vector.suffix}.p0"
-        return _call(builder, name, kind, [source, _INT32(4), mask, kind(None)])
+        return _masked_load(builder, vector, address, mask)
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         spans = vector.spans(builder, *args[:2])
         return cgutils.pack_array(builder, [read(builder, *span) for span in spans])
 
     return vector(pointer, types.intp, length), emit
+
+
+@intrinsic(prefer_literal=True)
+def load_some(_: Any, pointer: Any, start: Any, count: Any, length: Any) -> Any:
+    """As `load`, but with zeros past the first `count` lanes, which go unread."""
+    vector = Vector(pointer.dtype, length.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        places, registers = ir.VectorType(_INT32, vector.lanes), []
+        limit = _repeated(builder, places, builder.trunc(args[2], _INT32))
+        for k, (address, _) in enumerate(vector.spans(builder, *args[:2])):
+            lanes = places([k * vector.lanes + lane for lane in range(vector.lanes)])
+            mask = builder.icmp_signed("<", lanes, limit)
+            registers.append(_masked_load(builder, vector, address, mask))
+        return cgutils.pack_array(builder, registers)
+
+    return vector(pointer, types.intp, types.intp, length), emit
 
 
 @intrinsic
@@ -137,6 +151,17 @@ def prefetch(_: Any, pointer: Any, start: Any, length: Any) -> Any:
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, read, keep, data])
 
     return types.none(pointer, types.intp, length), emit
+
+
+def _masked_load(builder: Any, vector: Vector, address: Any, mask: Any) -> Any:
+    kind, name = vector.register, f"llvm.masked.load.{vector.suffix}.p0"
+    source = builder.bitcast(address, kind.as_pointer())
+    return _call(builder, name, kind, [source, _INT32(4), mask, kind(None)])
+
+
+def _repeated(builder: Any, kind: Any, value: Any) -> Any:
+    first = builder.insert_element(kind(None), value, _INT32(0))
+    return _pick(builder, first, [0] * kind.count)
 
 
 def _pick(builder: Any, register: Any, lanes: Iterable[int]) -> Any:

@@ -1,0 +1,106 @@
+"""What the JAX primitives on a `Pattern` share: shapes, batching and lowering.
+
+The operands are a pattern's six arrays and one or two more. Any of them may have one
+leading batch axis, into which `vmap` folds its own; the batch shares the others.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array
+
+from graphflow.graph import Pattern
+from graphflow.ops.lowerings import Lowerings
+
+KERNEL_DTYPES = ("float32", "float64")
+
+_FLAGS = "distance", "signed", "transpose"
+# Of the operands, without a batch axis.
+_ranks: dict[Primitive, tuple[int, ...]] = {}
+
+
+def define(name: str, ways: Lowerings, ranks: tuple[int, ...]) -> Primitive:
+    """`ranks` are those of the operands after the pattern."""
+    primitive = Primitive(f"graphflow_{name}")
+    _ranks[primitive] = (1,) * len(Pattern._fields) + ranks
+
+    def anywhere(*operands: Array, **params: bool) -> Array:
+        axes = [0 if batch else None for batch in _batch_shapes(primitive, operands)]
+        lane = lambda *xs: ways.portable(Pattern(*xs[:6]), *xs[6:], **params)
+        return (jax.vmap(lane, axes) if 0 in axes else lane)(*operands)
+
+    def on_cpu(*operands: Array, **params: bool) -> Array:
+        dense = operands[-1]
+        if dense.dtype.name not in KERNEL_DTYPES or not all(x.size for x in operands):
+            return anywhere(*operands, **params)
+        result, _ = primitive.abstract_eval(*map(jax.typeof, operands), **params)
+        batches = _batch_shapes(primitive, operands)
+        full = [
+            x if batch else x[None] for x, batch in zip(operands, batches, strict=True)
+        ]
+        shape = result.shape if any(batches) else (1, *result.shape)
+        out = jax.ShapeDtypeStruct(shape, result.dtype)
+        lanes = ways.cpu(out, Pattern(*full[:6]), *full[6:], **params)
+        return lanes.reshape(result.shape)
+
+    primitive.def_impl(jax.jit(primitive.bind, static_argnames=_FLAGS))
+    batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
+    mlir.register_lowering(primitive, mlir.lower_fun(anywhere, False))
+    mlir.register_lowering(primitive, mlir.lower_fun(on_cpu, False), "cpu")
+    return primitive
+
+
+def result_shape(
+    primitive: Primitive, operands: Sequence[Any], expected: list, shape: tuple
+) -> Any:
+    """The kernels do not check bounds, so this must."""
+    dense = operands[6:]
+    shapes = [x.shape[-len(e) :] for x, e in zip(dense, expected, strict=True)]
+    batches = set(_batch_shapes(primitive, operands)) - {()}
+    batch = sum(batches, ())
+    if shapes != expected or dense[0].dtype != dense[-1].dtype or len(batch) > 1:
+        raise TypeError(f"Expected one dtype and shapes {expected}: {dense}.")
+    return jax.core.ShapedArray(batch + shape, dense[0].dtype)
+
+
+def to_linear_operand(cotangent: Array, operands: Sequence[Any]) -> list[Array | None]:
+    (linear,) = filter(ad.is_undefined_primal, operands)
+    if linear.aval.shape != cotangent.shape:
+        cotangent = cotangent.sum(0)
+    return [cotangent if x is linear else None for x in operands]
+
+
+def _batch_shapes(primitive: Primitive, operands: Sequence[Any]) -> list[tuple]:
+    return [
+        x.shape[:-rank] for x, rank in zip(operands, _ranks[primitive], strict=True)
+    ]
+
+
+def _batch(primitive: Primitive, operands: Any, axes: Any, **params: bool) -> Any:
+    """Fold the mapped axis into the batch axis, leaving shared operands uncopied."""
+    operands = [
+        x if axis is None else jnp.moveaxis(x, axis, 0)
+        for x, axis in zip(operands, axes, strict=True)
+    ]
+    batches = _batch_shapes(primitive, operands)
+    # Each operand's batch shape as (mapped, own), with 1 for an axis that it lacks.
+    pairs = [
+        (1, *b, 1)[:2] if axis is None else (*b, 1)[:2]
+        for b, axis in zip(batches, axes, strict=True)
+    ]
+    if all(len(b) == (axis is not None) for b, axis in zip(batches, axes, strict=True)):
+        return primitive.bind(*operands, **params), 0
+    both = jnp.broadcast_shapes(*pairs)
+
+    def fold(x: Array, batch: tuple, pair: tuple) -> Array:
+        rest = x.shape[len(batch) :]
+        grown = jnp.broadcast_to(x.reshape(pair + rest), both + rest)
+        return jax.lax.collapse(grown, 0, 2) if batch else x
+
+    result = primitive.bind(*map(fold, operands, batches, pairs), **params)
+    return result.reshape(both + result.shape[1:]), 0

@@ -1,0 +1,38 @@
+"""Reducing a whole array, which XLA does at a tenth of a CPU's speed."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from graphflow.ops.accelerated import accelerated
+from graphflow.ops.fusion import materialize
+
+Scalar = Float[Array, ""]
+
+_SMALL = 1024
+
+
+def total(x: Float[Array, "..."]) -> Scalar:
+    """`x.sum()`, several times faster on a CPU."""
+    return total_and_largest(x)[0]
+
+
+def total_and_largest(x: Float[Array, "..."]) -> tuple[Scalar, Scalar]:
+    """`x.sum()`, and the largest `|x|`. The second may pass over a NaN."""
+    is_floating = jnp.issubdtype(x.dtype, jnp.floating)
+    summed, largest = (_totals_p if is_floating and x.size > _SMALL else _totals)(x)
+    return summed, largest
+
+
+def _totals(x: Array) -> list[Array]:
+    # Fused with what computes x, a sum is up to 30 times slower still.
+    x = materialize(x)
+    return [x.sum(), abs(x).max(initial=0)]
+
+
+def _totals_on_cpu(x: Array) -> list[Array]:
+    from graphflow.ops.cpu.totals import totals  # Numba is slow to import.
+
+    return totals(x)
+
+
+_totals_p = accelerated(_totals, _totals_on_cpu)
