@@ -110,17 +110,6 @@ class Classes:
         x = self.zero_uncounted(x)
         return total(x) if x.ndim == 1 else materialize(x).sum(0)
 
-    def mean_per_graph(self, x: Float[Array, "nodes ..."]) -> Float[Array, "..."]:
-        sums = self.sum_per_graph(x)
-        count = self.sum_per_graph(jnp.ones_like(self.labels))
-        count = jnp.expand_dims(count, range(count.ndim, sums.ndim))
-        return sums / count.astype(sums.dtype)
-
-    def of_class(self, table: Float[Array, "..."]) -> Float[Array, "nodes ..."]:
-        """Each node's entry of a table over graphs and classes; 0 if uncounted."""
-        flat = table.reshape(-1, *table.shape[len(self.shape) :])
-        return groups.of_group(self.groups, flat)
-
     def zero_uncounted(self, x: Shaped[Array, "nodes ..."]) -> Shaped[Array, "..."]:
         counted = jnp.expand_dims(self.counted, range(1, x.ndim))
         return jnp.where(counted, x, jnp.zeros_like(x))
