@@ -179,6 +179,10 @@ def test_threads_and_blocks_change_nothing_and_need_no_fork(monkeypatch):
 def test_per_node_is_the_mean_over_edges_to_other_nodes():
     graph = gf.pad(gf.Graph.from_edges([0, 1, 1, 3], [1, 1, 2, 3], 5))
     assert per_node(graph, [1, 100, 4, 100]).tolist() == [1, 2.5, 4, 0, 0, 0]
+    values, a = np.random.default_rng(0).random(78), np.zeros((34, 34))
+    a[*KARATE.edges.T] = values
+    means = (a + a.T).sum(0) / np.count_nonzero(a + a.T, axis=0)
+    assert_allclose(per_node(KARATE, values), means)
 
 
 @pytest.mark.parametrize("curvature", CURVATURES)

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import ArrayLike, Float, Int, UInt32
 
+from graphflow.compiled import bare_kernel
 from graphflow.graph import Graph, require_graph
 
 PerEdge = Float[np.ndarray, " edges"]
@@ -34,12 +35,7 @@ class Skeleton(NamedTuple):
     @classmethod
     def of(cls, graph: Graph, what: str) -> "Skeleton":
         """`what` names the caller in errors."""
-        require_graph(graph).require_undirected(what)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(graph)):
-            raise ValueError(
-                f"{what} runs on the host, so it cannot take a traced graph. Call it "
-                "outside jit, vmap and grad, and pass its result in."
-            )
+        _require_on_host(graph, what)
         neighbours, nodes, weights, *_ = graph.to_arcs()
         # In a symmetric pattern, column order is row order with every arc reversed.
         reverse = np.asarray(graph.pattern.entries_by_column)
@@ -103,13 +99,7 @@ class Skeleton(NamedTuple):
             )
 
     def per_link(self, values: Float[ArrayLike, " edges"], name: str) -> PerLink:
-        if np.shape(values) != self.is_link.shape or np.iscomplexobj(values):
-            raise ValueError(
-                f"{name} must hold one real number for each of the "
-                f"{len(self.is_link)} rows of graph.edges, but has shape "
-                f"{np.shape(values)} and type {np.asarray(values).dtype}."
-            )
-        return np.asarray(values, np.float64)[self.is_link]
+        return _checked_per_edge(values, len(self.is_link), name)[self.is_link]
 
     def per_edge(self, values: PerLink) -> PerEdge:
         """One value per row of `graph.edges`: zero for a self-loop."""
@@ -142,6 +132,50 @@ def per_node(
     >>> per_node(Graph.from_edges([0, 1], [1, 2], num_nodes=4), [1.0, 2.0]).tolist()
     [1.0, 1.5, 2.0, 0.0]
     """
-    skeleton = Skeleton.of(graph, "per_node")
-    sums = skeleton.sum_at_nodes(skeleton.per_link(values, "values"))
-    return sums / np.maximum(skeleton.degrees, 1)
+    _require_on_host(graph, "per_node")
+    values = _checked_per_edge(values, graph.num_edges, "values")
+    offsets = np.asarray(graph.pattern.row_offsets)[: sum(graph.sizes) + 1]
+    neighbours, means = np.asarray(graph.senders), np.zeros(graph.num_nodes)
+    _means(offsets.view(np.uint32), neighbours.view(np.uint32), values, means)
+    return means
+
+
+@bare_kernel
+def _means(
+    offsets: Offsets,
+    neighbours: Neighbours,
+    values: PerEdge,
+    out: Float[np.ndarray, " nodes"],
+) -> None:
+    """Edges are listed by their lower end, so a node's sum is whole after its row."""
+    edge = 0
+    for node in range(len(offsets) - 1):
+        total, degree = out[node], offsets[node + 1] - offsets[node]
+        for other in neighbours[offsets[node] : offsets[node + 1]]:
+            if other > node:
+                total += values[edge]
+                out[other] += values[edge]
+            degree -= other == node
+            edge += other >= node
+        out[node] = total / max(degree, 1)
+
+
+def _require_on_host(graph: Graph, what: str) -> None:
+    require_graph(graph).require_undirected(what)
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(graph)):
+        raise ValueError(
+            f"{what} runs on the host, so it cannot take a traced graph. Call it "
+            "outside jit, vmap and grad, and pass its result in."
+        )
+
+
+def _checked_per_edge(
+    values: Float[ArrayLike, " edges"], count: int, name: str
+) -> PerEdge:
+    if np.shape(values) != (count,) or np.iscomplexobj(values):
+        raise ValueError(
+            f"{name} must hold one real number for each of the {count} rows of "
+            f"graph.edges, but has shape {np.shape(values)} and type "
+            f"{np.asarray(values).dtype}."
+        )
+    return np.require(values, np.float64, ["C", "A"])
