@@ -1,10 +1,10 @@
 import jax
 import numpy as np
 import pytest
-import scipy.sparse
+import scipy.sparse.csgraph
 from numpy.testing import assert_array_equal
 
-from graphflow import Graph, threads
+from graphflow import Graph, data, pad, threads
 from graphflow.graph import loops, sorting
 from graphflow.graph.transfer import blank, to_device
 
@@ -57,6 +57,23 @@ def test_a_graph_large_enough_for_threads_matches_scipy(weighted):
     check_against_scipy(70_000, 300_000, directed=weighted, weighted=weighted)
 
 
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("count", [0, 25, 300])
+def test_self_loops_and_components_match_scipy(in_small_pieces, count, directed):
+    rng = np.random.default_rng(count)
+    ends, weights = rng.integers(30, size=(2, count)), rng.integers(1, 9, count)
+    graph = Graph.from_edges(*ends, 30, weights, directed, duplicates="sum")
+    a = graph.to_scipy().toarray()
+    looped = pad(graph, 32, 310).add_self_loops(0.5).to_scipy().toarray()
+    assert_array_equal(looped, np.pad(a + np.diag(a.diagonal() == 0) / 2, (0, 2)))
+
+    component = scipy.sparse.csgraph.connected_components(a)[1]
+    nodes = np.flatnonzero(component == np.bincount(component).argmax())
+    part = data.Dataset(graph, None, np.zeros(30, np.int32)).largest_component()
+    assert part.node_ids == nodes.tolist()
+    assert_array_equal(part.graph.to_scipy().toarray(), a[np.ix_(nodes, nodes)])
+
+
 def test_arcs_too_wide_for_one_key_are_sorted():
     n = 2**31 - 1
     senders, receivers = np.random.default_rng(0).integers(n, size=(2, 20), dtype="i4")
@@ -68,7 +85,7 @@ def test_arcs_too_wide_for_one_key_are_sorted():
 @pytest.mark.parametrize(
     "a", [[[0, 1, 0], [0, 0, 1], [1, 0, 0]], [[0, 1], [2, 0]], [[1, 1], [0, 1]]]
 )
-def test_equal_degrees_or_a_symmetric_pattern_are_not_symmetry(a):
+def test_equal_degrees_or_a_symmetric_pattern_are_not_symmetry(in_small_pieces, a):
     graph = Graph.from_scipy(scipy.sparse.csr_array(a))
     assert graph.directed and graph.to_scipy().toarray().tolist() == a
 

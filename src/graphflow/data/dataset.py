@@ -6,11 +6,10 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
 from jaxtyping import ArrayLike, Bool, Float32, Int, Int32
 
 from graphflow.checks import require_whole, seeded
-from graphflow.graph import Graph
+from graphflow.graph import Graph, loops
 from graphflow.graph.arcs import Arcs
 from graphflow.graph.core import assemble
 
@@ -127,16 +126,18 @@ class Dataset:
 
     def largest_component(self) -> "Dataset":
         """The largest weakly connected component, its nodes in the same order."""
-        _, component = scipy.sparse.csgraph.connected_components(self.graph.to_scipy())
+        senders, receivers, weights, n, directed = self.graph.to_arcs()
+        component = np.arange(n, dtype=np.uint32)
+        loops.components(senders.view(np.uint32), receivers.view(np.uint32), component)
         inside = component == np.bincount(component).argmax()
-        nodes, renumbered = np.flatnonzero(inside), np.cumsum(inside) - 1
-        senders, receivers, weights, _, directed = self.graph.to_arcs()
-        kept, ids = inside[senders], self.node_ids
-        ends = renumbered[senders[kept]], renumbered[receivers[kept]]
+        nodes, renumbered = np.flatnonzero(inside), inside.cumsum(dtype=np.int32) - 1
+        kept, ids = inside.take(senders), self.graph.node_ids
+        ends = renumbered.take(senders[kept]), renumbered.take(receivers[kept])
         arcs = Arcs(*ends, weights[kept], len(nodes), directed)
+        ids = nodes.tolist() if ids is None else [ids[k] for k in nodes.tolist()]
         return dataclasses.replace(
             self,
-            graph=assemble(arcs, node_ids=[ids[k] for k in nodes.tolist()]),
+            graph=assemble(arcs, node_ids=ids),
             features=None if self.features is None else self.features[nodes],
             labels=self.labels[nodes],
             splits={

@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from graphflow.checks import require_choice
-from graphflow.graph import sorting
+from graphflow.graph import loops, sorting
+from graphflow.graph.sorting import Reversal
 from graphflow.graph.transfer import blank, copied
 
 MAX_SIZE = 2**31 - 1  # of nodes and of arcs: indices are 32-bit
@@ -50,32 +51,45 @@ def from_edges(
 
 def from_matrix_entries(
     senders: Any, receivers: Any, num_nodes: int, weights: Any, directed: bool | None
-) -> Arcs:
-    """Arcs as matrices list them: repeats add up, and undirected means symmetric."""
+) -> tuple[Arcs, Reversal | None]:
+    """Arcs as matrices list them: repeats add up, and undirected means symmetric.
+
+    A reversal that the test for symmetry finds is returned, for `assemble`.
+    """
     senders, receivers, num_nodes = _checked_endpoints(senders, receivers, num_nodes)
     weights = checked_weights(weights, senders, receivers)
     # Most come row by row, which for a symmetric matrix is also column by column.
     mirrored = Arcs(receivers, senders, weights, num_nodes, False)
-    if not directed and _is_sorted(mirrored) and _is_symmetric(mirrored):
-        return Arcs(copied(receivers), copied(senders), copied(weights), *mirrored[3:])
+    if not directed and _is_sorted(mirrored) and (reversal := _reversal(mirrored)):
+        parts = copied(receivers), copied(senders), copied(weights)
+        return Arcs(*parts, num_nodes, False), reversal
     arcs = _sorted(Arcs(senders, receivers, weights, num_nodes, True), "sum")
     if directed:
-        return arcs
-    if _is_symmetric(arcs):
-        return arcs._replace(directed=False)
+        return arcs, None
+    if reversal := _reversal(arcs):
+        return arcs._replace(directed=False), reversal
     if directed is None:
-        return arcs
-    return _sorted(arcs._replace(directed=False), "merge")
+        return arcs, None
+    return _sorted(arcs._replace(directed=False), "merge"), None
 
 
-def extend(arcs: Arcs, senders: Indices, receivers: Indices, weights: Weights) -> Arcs:
-    """Insert further arcs, which are in order themselves."""
-    places = _keys(arcs.senders, arcs.receivers).searchsorted(_keys(senders, receivers))
-    return arcs._replace(
-        senders=np.insert(arcs.senders, places, senders),
-        receivers=np.insert(arcs.receivers, places, receivers),
-        weights=np.insert(arcs.weights, places, weights),
-    )
+def with_self_loops(arcs: Arcs, offsets: Indices, weight: float) -> Arcs:
+    """Insert one in each row that has none, of those that `offsets` cover."""
+    nodes, places = np.empty((2, len(offsets) - 1), np.uint32)
+    rows = arcs.senders.view(np.uint32), offsets.view(np.uint32)
+    count = loops.missing_diagonal(*rows, nodes, places)
+    nodes, places = nodes[:count], places[:count]
+    weights = checked_weights(np.full(count, weight), nodes, nodes)
+
+    def merged(old: Any, new: Any) -> np.ndarray:
+        both = blank(len(old) + count, old.dtype)
+        bits = f"u{old.itemsize}"  # One compiled loop then serves all three.
+        new = new.astype(old.dtype)
+        loops.insert(both.view(bits), old.view(bits), places, new.view(bits))
+        return both
+
+    senders, receivers, weights = map(merged, arcs[:3], (nodes, nodes, weights))
+    return Arcs(senders, receivers, weights, *arcs[3:])
 
 
 def ones(count: int) -> Weights:
@@ -188,13 +202,6 @@ def _is_sorted(arcs: Arcs) -> bool:
     return bool((earlier <= later).all() and ascending.all())
 
 
-def _is_symmetric(arcs: Arcs) -> bool:
+def _reversal(arcs: Arcs) -> Reversal | None:
     senders, receivers, weights, n, _ = arcs
-    _, reverse = sorting.reverse_arcs(senders, n)
-    pairs = (senders, receivers), (np.asarray(weights), weights)
-    return all(np.array_equal(sorting.gather(x, reverse), y) for x, y in pairs)
-
-
-def _keys(senders: Indices, receivers: Indices) -> Indices:
-    """Integers that are in the order of the arcs."""
-    return np.left_shift(receivers, 32, dtype=np.int64) | senders
+    return sorting.reversal_if_symmetric(senders, receivers, np.asarray(weights), n)

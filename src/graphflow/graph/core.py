@@ -14,7 +14,7 @@ from graphflow.graph import arcs as arc_lists
 from graphflow.graph import interop
 from graphflow.graph.arcs import Arcs, Duplicates
 from graphflow.graph.pattern import Pattern, index_entries
-from graphflow.graph.sorting import gather
+from graphflow.graph.sorting import Reversal, gather
 from graphflow.graph.transfer import to_device
 
 if TYPE_CHECKING:
@@ -74,7 +74,8 @@ class Graph:
     @classmethod
     def from_scipy(cls, a: Any, directed: bool | None = None) -> "Graph":
         """`a[i, j]` weighs the edge i -> j. Undirected if `a` is symmetric."""
-        return assemble(interop.read_scipy(a, directed))
+        arcs, reversal = interop.read_scipy(a, directed)
+        return assemble(arcs, reversal=reversal)
 
     @classmethod
     def from_networkx(
@@ -101,7 +102,8 @@ class Graph:
     @classmethod
     def from_pyg(cls, d: Any, directed: bool | None = None) -> "Graph":
         """From PyTorch Geometric's `Data` or `Batch`, with its `edge_weight`."""
-        return assemble(*interop.read_pyg(d, directed))
+        arcs, reversal, sizes = interop.read_pyg(d, directed)
+        return assemble(arcs, sizes, reversal=reversal)
 
     @property
     def num_nodes(self) -> int:
@@ -144,7 +146,9 @@ class Graph:
     @property
     def num_edges(self) -> int:
         senders, receivers, *_ = self.to_arcs()
-        return int(np.count_nonzero(self.directed | (senders <= receivers)))
+        if self.directed:
+            return len(senders)
+        return int(np.count_nonzero(senders <= receivers))
 
     def with_weights(self, weights: Float[ArrayLike, " edges"]) -> "Graph":
         """The same graph with one new weight per row of `edges`; may be traced."""
@@ -167,10 +171,8 @@ class Graph:
     def add_self_loops(self, weight: float = 1.0) -> "Graph":
         """Give a self-loop to each node that has none."""
         arcs = self.to_arcs(padding=True)
-        looped = arcs.senders[arcs.senders == arcs.receivers]
-        nodes = np.setdiff1d(np.arange(sum(self.sizes)), looped)
-        weights = arc_lists.checked_weights(np.full(len(nodes), weight), nodes, nodes)
-        return with_arcs(self, arc_lists.extend(arcs, nodes, nodes, weights))
+        offsets = np.asarray(self.pattern.row_offsets)[: sum(self.sizes) + 1]
+        return with_arcs(self, arc_lists.with_self_loops(arcs, offsets, weight))
 
     @property
     def sizes(self) -> list[int]:
@@ -293,11 +295,12 @@ def assemble(
     batch_sizes: Sequence[int] | None = None,
     real_nodes: int | None = None,
     node_ids: Sequence[Hashable] | None = None,
+    reversal: Reversal | None = None,
 ) -> Graph:
     """The graph of arcs that the library has checked and sorted: nothing here does.
 
     Nodes past `real_nodes` are padding. The graph may keep the memory of `arcs`, which
-    must not change afterwards.
+    must not change afterwards. A `reversal` that is known need not be found again.
     """
     n = arcs.num_nodes
     arc_lists.require_size(len(arcs.senders), "arcs")
@@ -306,7 +309,9 @@ def assemble(
     graphs = np.arange(len(sizes) + 1, dtype=np.int32)
     weights, index = to_device(arcs.weights, graphs.repeat([*sizes, n - real_nodes]))
     return Graph(
-        index_entries(arcs.receivers, arcs.senders, (n, n), not arcs.directed),
+        index_entries(
+            arcs.receivers, arcs.senders, (n, n), not arcs.directed, reversal
+        ),
         weights,
         index,
         bool(arcs.directed),

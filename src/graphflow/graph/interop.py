@@ -10,7 +10,8 @@ import lazy_loader
 import numpy as np
 import scipy.sparse
 
-from graphflow.graph.arcs import Arcs, extend, from_edges, from_matrix_entries
+from graphflow.graph.arcs import Arcs, from_edges, from_matrix_entries
+from graphflow.graph.sorting import Reversal
 from graphflow.graph.transfer import to_device
 
 jraph = lazy_loader.load("jraph")
@@ -18,13 +19,18 @@ networkx = lazy_loader.load("networkx")
 _flatten, _values = chain.from_iterable, methodcaller("values")
 
 
-def read_scipy(a: Any, directed: bool | None) -> Arcs:
-    a = a.tocoo(copy=False) if scipy.sparse.issparse(a) else scipy.sparse.coo_array(a)
+def read_scipy(a: Any, directed: bool | None) -> tuple[Arcs, Reversal | None]:
+    a = a if scipy.sparse.issparse(a) else scipy.sparse.coo_array(a)
     if a.ndim != 2 or a.shape[0] != a.shape[1]:
         raise ValueError(f"An adjacency matrix is square, not of shape {a.shape}.")
+    if a.format == "csr":  # Making a COO matrix would check all indices once more.
+        rows = np.arange(a.shape[0], dtype=a.indices.dtype).repeat(np.diff(a.indptr))
+        columns = a.indices
+    else:
+        rows, columns = (a := a.tocoo(copy=False)).coords
     stored = slice(None) if (a.data != 0).all() else a.data != 0
     return from_matrix_entries(
-        a.row[stored], a.col[stored], a.shape[0], a.data[stored], directed
+        rows[stored], columns[stored], a.shape[0], a.data[stored], directed
     )
 
 
@@ -85,14 +91,15 @@ def read_jraph(g: Any, directed: bool | None, padded: bool) -> tuple[Arcs, list[
     scalar = getattr(g.edges, "shape", None) in [(total,), (total, 1)]
     weights = np.ravel(g.edges)[:real] if scalar else None
     sizes = n_node[:graphs].tolist()
-    arcs = from_matrix_entries(
+    arcs, _ = from_matrix_entries(
         senders[:real], receivers[:real], sum(sizes), weights, directed
     )
     _require_separate(arcs, sizes)
     if padded:
         loops = np.full(total - real, sum(sizes))
-        arcs = arcs._replace(num_nodes=int(n_node.sum()))
-        arcs = extend(arcs, loops, loops, np.zeros(len(loops)))
+        added = loops, loops, np.zeros(len(loops), arcs.weights.dtype)
+        senders, receivers, weights = map(np.append, arcs[:3], added)
+        arcs = Arcs(senders, receivers, weights, int(n_node.sum()), arcs.directed)
     return arcs, sizes
 
 
@@ -104,8 +111,10 @@ def write_jraph(arcs: Arcs, sizes: Sequence[int], nodes: Any) -> Any:
     return jraph.GraphsTuple(nodes, edges, receivers, senders, None, *counts)
 
 
-def read_pyg(d: Any, directed: bool | None) -> tuple[Arcs, list[int] | None]:
-    """The arcs and, for a `Batch`, the number of nodes in each graph."""
+def read_pyg(
+    d: Any, directed: bool | None
+) -> tuple[Arcs, Reversal | None, list[int] | None]:
+    """As `from_matrix_entries`, and for a `Batch` the number of nodes in each graph."""
 
     def array(name: str) -> Any:
         tensor: Any = getattr(d, name, None)
@@ -116,10 +125,10 @@ def read_pyg(d: Any, directed: bool | None) -> tuple[Arcs, list[int] | None]:
         raise ValueError(
             f"edge_index must have shape (2, E), not {np.shape(edge_index)}."
         )
-    arcs = from_matrix_entries(
+    arcs, reversal = from_matrix_entries(
         edge_index[0], edge_index[1], d.num_nodes, array("edge_weight"), directed
     )
-    return arcs, None if offsets is None else np.diff(offsets).tolist()
+    return arcs, reversal, None if offsets is None else np.diff(offsets).tolist()
 
 
 def _require_separate(arcs: Arcs, sizes: Sequence[int]) -> None:

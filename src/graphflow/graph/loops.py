@@ -77,6 +77,58 @@ def rank(indices: Indices, cursors: Indices, ranks: Indices) -> None:
 
 
 @loop
+def agree(places: Indices, values: Keys, expected: Keys) -> bool:
+    """Whether `values[places]` equals `expected`."""
+    wrong = 0
+    for k in range(len(places)):
+        wrong += values[places[k]] != expected[k]
+    return wrong == 0
+
+
+@loop
+def missing_diagonal(
+    columns: Indices, offsets: Indices, rows: Indices, places: Indices
+) -> int:
+    """List the rows without a diagonal entry and where it would go, and count them."""
+    found = 0
+    for row in range(len(rows)):
+        at, stop = offsets[row], offsets[row + 1]
+        while at < stop and columns[at] < row:
+            at += 1
+        if at == stop or columns[at] != row:
+            rows[found], places[found], found = row, at, found + 1
+    return found
+
+
+@loop
+def insert(out: Keys, old: Keys, places: Indices, new: Keys) -> None:
+    """`out = np.insert(old, places, new)`, for places that ascend."""
+    start = 0
+    for k in range(len(places) + 1):
+        stop = places[k] if k < len(places) else len(old)
+        source, target = old[start:stop], out[start + k :]
+        for at in range(len(source)):
+            target[at] = source[at]
+        if k < len(places):
+            out[stop + k], start = new[k], stop
+
+
+@loop
+def components(senders: Indices, receivers: Indices, lowest: Indices) -> None:
+    """Turn each node's own number in `lowest` into the lowest of its component."""
+    for k in range(len(senders)):
+        a, b = senders[k], receivers[k]
+        # Rem's union-find: the end with the higher parent adopts the other's.
+        while lowest[a] != lowest[b]:
+            if lowest[a] < lowest[b]:
+                a, b = b, a
+            parent, lowest[a] = lowest[a], lowest[b]
+            a = parent
+    for node in range(len(lowest)):
+        lowest[node] = lowest[lowest[node]]
+
+
+@loop
 def transpose(
     columns: Indices,
     rows: Indices,

@@ -54,11 +54,12 @@ def index_entries(
     columns: Int[np.ndarray, " entries"],
     shape: tuple[int, int],
     symmetric: bool = False,
+    reversal: sorting.Reversal | None = None,
 ) -> Pattern:
     """`Pattern.from_sorted` without its checks. The arrays may be kept."""
     rows, columns = (np.ascontiguousarray(x, np.int32) for x in (rows, columns))
     if symmetric:
-        offsets, reverse = sorting.reverse_arcs(columns, shape[1])
+        offsets, reverse = reversal or sorting.reverse_arcs(columns, shape[1])
         starts, major, minor, entries = to_device(offsets, rows, columns, reverse)
         return Pattern(starts, major, minor, starts, minor, entries)
     offsets = sorting.offsets_of(rows, shape[0])

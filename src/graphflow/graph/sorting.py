@@ -12,6 +12,8 @@ from graphflow.graph.transfer import blank
 from graphflow.threads import for_each, per_thread
 
 Indices = Int32[np.ndarray, " _"]
+Reversal = tuple[Indices, Indices]
+"""Of sorted arcs that all run both ways: the offsets, and each arc's reverse."""
 
 _BLOCK_BITS, _MOST_BLOCKS_BITS = 16, 9
 _CACHE_LINE = 16  # In counts. Threads that wrote to the same line would take turns.
@@ -105,15 +107,32 @@ def transpose(
     return _deal([columns[s] for s in spans], num_columns, fill).view("i4"), *by_column
 
 
-def reverse_arcs(senders: Indices, num_nodes: int) -> tuple[Indices, Indices]:
-    """For sorted arcs that all run both ways: the offsets, and each one's reverse.
-
-    Reversing undoes itself, so unlike `transpose` this writes nothing out of order.
-    """
+def reverse_arcs(senders: Indices, num_nodes: int) -> Reversal:
+    """Reversing undoes itself, so unlike `transpose` this writes all in order."""
     spans, reverse = per_thread(len(senders)), blank(len(senders))
     parts, out = [senders[s].view(np.uint32) for s in spans], reverse.view(np.uint32)
     fill = lambda k, cursors: loops.rank(parts[k], cursors, out[spans[k]])
     return _deal(parts, num_nodes, fill).view("i4"), reverse
+
+
+def reversal_if_symmetric(
+    senders: Indices, receivers: Indices, weights: np.ndarray, num_nodes: int
+) -> Reversal | None:
+    """For sorted arcs. None unless each has a reverse, and that of the same weight."""
+    offsets, reverse = reverse_arcs(senders, num_nodes)
+    spans, failed = per_thread(len(reverse)), []
+    parts = [reverse[span].view(np.uint32) for span in spans]
+
+    def compare(k: int) -> None:
+        if not loops.agree(parts[k], senders, receivers[spans[k]]):
+            failed.append(k)
+
+    for_each(parts, compare)
+    if failed or not (
+        _is_uniform(weights) or (gather(weights, reverse) == weights).all()
+    ):
+        return None
+    return offsets, reverse
 
 
 def offsets_of(indices: Indices, size: int) -> Indices:
@@ -125,13 +144,18 @@ def offsets_of(indices: Indices, size: int) -> Indices:
 def gather(values: np.ndarray, indices: Indices) -> np.ndarray:
     """`values[indices]`, in pieces that fit the cache and that threads can share."""
     out, size = blank(len(indices), values.dtype), 1 << _BLOCK_BITS
-    if len(values) and values[0] == values[-1] and (values == values[0]).all():
-        out.fill(values[0])  # The weights of most graphs.
+    if _is_uniform(values):
+        out.fill(values[0])
         return out
     spans = [slice(start, start + size) for start in range(0, len(indices), size)]
     parts = [indices[span] for span in spans]
     for_each(parts, lambda k: values.take(parts[k], out=out[spans[k]], mode="clip"))
     return out
+
+
+def _is_uniform(values: np.ndarray) -> bool:
+    """As the weights of most graphs are."""
+    return bool(len(values) and values[0] == values[-1] and (values == values[0]).all())
 
 
 def _deal(
