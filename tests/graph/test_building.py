@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import jax
 import numpy as np
 import pytest
@@ -5,7 +8,7 @@ import scipy.sparse.csgraph
 from numpy.testing import assert_array_equal
 
 from graphflow import Graph, data, pad, threads
-from graphflow.graph import loops, sorting
+from graphflow.graph import arcs, loops, sorting
 from graphflow.graph.transfer import blank, to_device
 
 
@@ -110,6 +113,17 @@ def test_new_weights_are_read_before_the_caller_can_change_them():
         weights[:] = 7
         assert_array_equal(graph.weights, 2)
         busy.block_until_ready()
+
+
+def test_a_large_graph_is_not_built_beside_dropped_arrays(monkeypatch):
+    monkeypatch.setattr(arcs, "_MANY_EDGES", 0)
+    gc.collect(0)  # No collection is then due by chance.
+    values = blank(10_000)
+    memory = weakref.ref(values.base)
+    to_device(values)
+    del values
+    arcs.from_edges([0], [1], 2, None, False, "merge")
+    assert memory() is None
 
 
 def test_unaligned_ends_are_read(in_small_pieces):

@@ -10,9 +10,10 @@ from jaxtyping import Array, Float, Int
 from graphflow.checks import require_choice
 from graphflow.graph import loops, sorting
 from graphflow.graph.sorting import Reversal
-from graphflow.graph.transfer import blank, copied
+from graphflow.graph.transfer import blank, copied, release_dropped
 
 MAX_SIZE = 2**31 - 1  # of nodes and of arcs: indices are 32-bit
+_MANY_EDGES = 1_000_000
 
 Indices = Int[np.ndarray, " arcs"]
 Weights = Float[np.ndarray | Array, " arcs"]
@@ -136,6 +137,8 @@ def _checked_endpoints(
             f"but have shapes {senders.shape} and {receivers.shape}."
         )
     require_size(len(senders), "arcs")
+    if len(senders) > _MANY_EDGES:  # Or this graph would lie beside the last one.
+        release_dropped()
     if num_nodes is not None:
         require_size(num_nodes := operator.index(num_nodes), "nodes")
     limit = MAX_SIZE if num_nodes is None else num_nodes

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 from typing import Any
 
 import jax
@@ -26,6 +27,11 @@ def copied(values: np.ndarray) -> np.ndarray:
     out = blank(len(values), values.dtype)
     out[:] = values
     return out
+
+
+def release_dropped() -> None:
+    """Free the NumPy memory of dropped JAX arrays, which waits for a collection."""
+    gc.collect(0)
 
 
 def to_device(*arrays: Any) -> list[jax.Array]:
