@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from graphflow.graph.arcs import Arcs, from_edges, from_matrix_entries
-from graphflow.graph.sorting import Reversal
+from graphflow.graph.sorting import Reversal, rows_of
 from graphflow.graph.transfer import to_device
 
 jraph = lazy_loader.load("jraph")
@@ -24,8 +24,7 @@ def read_scipy(a: Any, directed: bool | None) -> tuple[Arcs, Reversal | None]:
     if a.ndim != 2 or a.shape[0] != a.shape[1]:
         raise ValueError(f"An adjacency matrix is square, not of shape {a.shape}.")
     if a.format == "csr":  # Making a COO matrix would check all indices once more.
-        rows = np.arange(a.shape[0], dtype=a.indices.dtype).repeat(np.diff(a.indptr))
-        columns = a.indices
+        rows, columns = rows_of(a.indptr), a.indices
     else:
         rows, columns = (a := a.tocoo(copy=False)).coords
     stored = slice(None) if (a.data != 0).all() else a.data != 0

@@ -141,6 +141,11 @@ def offsets_of(indices: Indices, size: int) -> Indices:
     return _deal(parts, size, lambda *_: None).view("i4")
 
 
+def rows_of(offsets: np.ndarray) -> np.ndarray:
+    """The sorted indices that have these offsets."""
+    return np.arange(len(offsets) - 1, dtype=offsets.dtype).repeat(np.diff(offsets))
+
+
 def gather(values: np.ndarray, indices: Indices) -> np.ndarray:
     """`values[indices]`, in pieces that fit the cache and that threads can share."""
     out, size = blank(len(indices), values.dtype), 1 << _BLOCK_BITS

@@ -12,6 +12,7 @@ from graphflow.data.dataset import Dataset, Report, Splits
 from graphflow.data.readers.limits import ReadError, require_nodes
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Duplicates
+from graphflow.graph.sorting import gather, reversal_if_symmetric, rows_of
 
 
 @dataclasses.dataclass
@@ -43,15 +44,22 @@ class Contents:
             raise ReadError(source, f"An adjacency matrix is square, not {a.shape}.")
         require_nodes(source, a.shape[0])
         a = scipy.sparse.csr_array(a, copy=True)
+        a.check_format()  # What follows trusts the indices.
         a.sum_duplicates()
-        zeros = a.nnz - np.count_nonzero(a.data)
-        a.eliminate_zeros()
-        directed = (a != a.T).nnz > 0
-        entries = a.tocoo() if directed else scipy.sparse.triu(a, format="coo")
-        ends = entries.row, entries.col
-        contents = cls(source, format, range(a.shape[0]), ends, entries.data, directed)
+        if zeros := a.nnz - np.count_nonzero(a.data):
+            a.eliminate_zeros()
+        n, weights = a.shape[0], a.data
+        ends = [
+            np.ascontiguousarray(x, np.int32) for x in (rows_of(a.indptr), a.indices)
+        ]
+        directed = reversal_if_symmetric(ends[1], ends[0], weights, n) is None
+        if not directed:
+            upper = np.flatnonzero(ends[0] <= ends[1])
+            *ends, weights = (gather(x, upper) for x in (*ends, weights))
+        contents = cls(source, format, range(n), ends, weights, directed)
         contents.notes += [f"Stored zeros are not edges: {zeros:,}."] * bool(zeros)
-        if a.nnz and np.abs(a.sum(1)).max() <= 1e-6 * np.abs(a.data).max():
+        may_cancel = (weights < 0).any()
+        if may_cancel and np.abs(a.sum(1)).max() <= 1e-6 * np.abs(weights).max():
             contents.notes.append(
                 "Every row adds up to 0, as in a Laplacian. The entries are taken as "
                 "weights all the same."

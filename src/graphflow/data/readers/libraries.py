@@ -30,7 +30,9 @@ networkx = lazy_loader.load("networkx")
 
 
 def read_matrix_market(path: Path, encoding: str | None) -> Contents:
-    text = read_text(path, encoding).strip() + b"\n"
+    text = read_text(path, encoding).lstrip()
+    if not re.fullmatch(rb"\S\n", text[-2:]):  # A long text is slow to copy.
+        text = text.rstrip() + b"\n"
     # SciPy would read 0,5 as 0.
     if comma := b"," in text and re.search(rb"(?m)^[^%\n]*,", text):
         cause = "Matrix Market has no commas. Write numbers like 1234.5."
