@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import graphflow as gf
-from graphflow.data.readers import hashing, limits, names, pairs, strings
+from graphflow.data.readers import hashing, limits, names, numbers, pairs, strings
 from graphflow.graph import loops
 
 EDGES = "source,target,weight\nZoë,007,0.5\n007,NA,1250.25\nNew York,Zoë,2\nNA,=1+1,3\n"
@@ -537,3 +537,10 @@ def test_long_ids_are_not_rounded_beside_an_exponent(read):
 def test_pairs_in_brackets_are_refused(read):
     with pytest.raises(gf.data.ReadError, match="line 1: The pairs are in brackets"):
         read("(1, 2)\n(2, 30)\n")
+
+
+def test_columns_are_parsed_in_pieces(monkeypatch):
+    monkeypatch.setattr(numbers, "_ROWS_AT_ONCE", 2)
+    nodes = pd.DataFrame({"id": range(5), "a": np.arange(5) / 4, "b": [*"1234", "?"]})
+    data = gf.data.read(pd.DataFrame({"source": [0], "target": [1]}), nodes)
+    assert_array_equal(data.features.T, [nodes.a, [1, 2, 3, 4, np.nan]])

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from graphflow.data.readers.contents import Contents, listing
 from graphflow.data.readers.limits import require_bytes
 from graphflow.data.readers.names import classes, could_be_classes
-from graphflow.data.readers.numbers import is_numeric, numbers
+from graphflow.data.readers.numbers import is_numeric, numbers, plain_columns
 from graphflow.data.readers.table import Table, key
 
 IDS = "id", "nodeid", "node", "vertexid", "vertex", "name", "nodename"
@@ -42,7 +42,13 @@ def with_attributes(
         contents.masks["given"] = [[padded(part, False)] for part in parts]
     used += split_columns
 
-    numeric = functools.cache(lambda k: is_numeric(table.cells[k]))  # It parses them.
+    if features is None:  # All are then parsed, and threads share them best together.
+        plain_columns(table, [k for k in range(len(table.names)) if k not in used])
+
+    @functools.cache
+    def numeric(k: int) -> bool:
+        return table.floats.get(k) is not None or is_numeric(table.cells[k])
+
     candidates = _label_columns(table, used, label, numeric)
     for column in candidates[:1]:
         labels, contents.class_names, notes = classes(table, column)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Float
 
-from graphflow.data.readers.strings import per_chunk
 from graphflow.data.readers.table import Table
 from graphflow.threads import for_each
 
 MISSING = "", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-"
 
+_ROWS_AT_ONCE = 2**17
 _TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _GROUPED = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"  # One thousand or so, or one or so?
 _WITH_MARK = {
@@ -32,17 +33,37 @@ def numbers(
     table: Table, columns: Sequence[int], dtype: type = np.float64
 ) -> Float[np.ndarray, "rows columns"]:
     """NaN where a value is missing. Anything else that is not a number raises."""
-    text = pa.chunked_array(
-        [chunk for k in columns for chunk in table.cells.column(k).chunks], pa.string()
-    )
-    values = _plain(text, table)
-    if values is None:
+    chunks = [chunk for k in columns for chunk in table.cells.column(k).chunks]
+    text = pa.chunked_array(chunks, pa.string())
+    plain = [] if _may_group_by_points(text, table) else plain_columns(table, columns)
+    values: Any = [x for x in plain if x is not None]
+    if len(values) < len(columns):
         codes, distinct = pd.factorize(text.to_pandas())
         values = _spelled(_tidy(pd.Series(distinct)), codes, table, columns)[codes]
-    for at in np.flatnonzero(np.abs(values) > np.finfo(np.float32).max)[:1]:
-        column, row = divmod(at, len(table))
-        raise table.cell_error(row, columns[column], "is too large to compute with.")
-    return np.ascontiguousarray(values.reshape(len(columns), len(table)).T, dtype)
+        values = values.reshape(len(columns), len(table))
+    for column, x in zip(columns, values, strict=True):
+        for row in np.flatnonzero(np.abs(x) > np.finfo(np.float32).max)[:1]:
+            raise table.cell_error(row, column, "is too large to compute with.")
+    return np.ascontiguousarray(np.array(values, dtype).T)
+
+
+def plain_columns(table: Table, columns: Sequence[int]) -> list[np.ndarray | None]:
+    """Each one's values, or None unless all are plain. The table remembers them."""
+    found = {k: np.empty(len(table)) for k in columns if k not in table.floats}
+    starts, failed = range(0, len(table), _ROWS_AT_ONCE), set()
+    spans = [(k, slice(at, at + _ROWS_AT_ONCE)) for k in found for at in starts]
+    parts = [table.cells.column(k)[rows] for k, rows in spans]
+
+    def parse(part: int) -> None:
+        k, rows = spans[part]
+        try:
+            found[k][rows] = parts[part].cast(pa.float64())
+        except pa.ArrowInvalid:
+            failed.add(k)
+
+    for_each(parts, parse)
+    table.floats.update(found | dict.fromkeys(failed))
+    return [table.floats[k] for k in columns]
 
 
 def is_numeric(column: pa.ChunkedArray) -> bool:
@@ -76,19 +97,11 @@ def has_count_over_words(table: Table, column: int) -> bool:
     return is_count and any(below) and not any(map(is_number, below))
 
 
-def _plain(text: pa.ChunkedArray, table: Table) -> np.ndarray | None:
-    """The quick way. Semicolons suggest a country where 1.200 is over a thousand."""
+def _may_group_by_points(text: pa.ChunkedArray, table: Table) -> bool:
+    """Semicolons suggest a country where 1.200 is over a thousand."""
     separator, decimal, _ = table.dialect
     doubtful = decimal == "," or (separator == ";" and not decimal)
-    if doubtful and pc.any(pc.match_substring(text, ".")).as_py():
-        return None
-    values, chunks = np.empty(len(text)), text.chunks
-    parts = per_chunk(text, values)
-    try:
-        for_each(chunks, lambda k: np.copyto(parts[k], chunks[k].cast(pa.float64())))
-    except pa.ArrowInvalid:
-        return None
-    return values
+    return doubtful and pc.any(pc.match_substring(text, ".")).as_py()
 
 
 def _tidy(cells: pd.Series) -> pd.Series:

@@ -56,6 +56,11 @@ class Table:
     def names(self) -> list[str]:
         return self.cells.column_names
 
+    @functools.cached_property
+    def floats(self) -> dict[int, np.ndarray | None]:
+        """What `numbers.plain_columns` has found so far."""
+        return {}
+
     def __len__(self) -> int:
         return self.cells.num_rows
 
