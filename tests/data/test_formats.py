@@ -46,6 +46,9 @@ def test_matrix_market(tmp_path):
     assert (list(data.node_ids), data.graph.directed) == ([1, 2, 3], False)
     path = saved(tmp_path / "a.txt", "\ufeff" + BANNER + "general" + entries)
     assert dense(read(path)) == [[2, 0, 0], [-0.5, 0, 0], [0, 0, 0]]
+    for end in "", " ", " \n", "\n\n":
+        untidy = f"\n {BANNER}general{entries.rstrip()}{end}"
+        assert dense(read(saved(tmp_path / "b.mtx", untidy))) == dense(read(path))
     joined = read(
         path, saved(tmp_path / "n.csv", "id,label\n2,a\n3,b\n1,a\n"), weight=False
     )
