@@ -1,11 +1,14 @@
+import gc
+import weakref
+
 import jax
 import numpy as np
 import pytest
-import scipy.sparse
+import scipy.sparse.csgraph
 from numpy.testing import assert_array_equal
 
-from graphflow import Graph, threads
-from graphflow.graph import loops, sorting
+from graphflow import Graph, data, pad, threads
+from graphflow.graph import arcs, loops, sorting
 from graphflow.graph.transfer import blank, to_device
 
 
@@ -57,6 +60,23 @@ def test_a_graph_large_enough_for_threads_matches_scipy(weighted):
     check_against_scipy(70_000, 300_000, directed=weighted, weighted=weighted)
 
 
+@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("count", [0, 25, 300])
+def test_self_loops_and_components_match_scipy(in_small_pieces, count, directed):
+    rng = np.random.default_rng(count)
+    ends, weights = rng.integers(30, size=(2, count)), rng.integers(1, 9, count)
+    graph = Graph.from_edges(*ends, 30, weights, directed, duplicates="sum")
+    a = graph.to_scipy().toarray()
+    looped = pad(graph, 32, 310).add_self_loops(0.5).to_scipy().toarray()
+    assert_array_equal(looped, np.pad(a + np.diag(a.diagonal() == 0) / 2, (0, 2)))
+
+    component = scipy.sparse.csgraph.connected_components(a)[1]
+    nodes = np.flatnonzero(component == np.bincount(component).argmax())
+    part = data.Dataset(graph, None, np.zeros(30, np.int32)).largest_component()
+    assert part.node_ids == nodes.tolist()
+    assert_array_equal(part.graph.to_scipy().toarray(), a[np.ix_(nodes, nodes)])
+
+
 def test_arcs_too_wide_for_one_key_are_sorted():
     n = 2**31 - 1
     senders, receivers = np.random.default_rng(0).integers(n, size=(2, 20), dtype="i4")
@@ -68,7 +88,7 @@ def test_arcs_too_wide_for_one_key_are_sorted():
 @pytest.mark.parametrize(
     "a", [[[0, 1, 0], [0, 0, 1], [1, 0, 0]], [[0, 1], [2, 0]], [[1, 1], [0, 1]]]
 )
-def test_equal_degrees_or_a_symmetric_pattern_are_not_symmetry(a):
+def test_equal_degrees_or_a_symmetric_pattern_are_not_symmetry(in_small_pieces, a):
     graph = Graph.from_scipy(scipy.sparse.csr_array(a))
     assert graph.directed and graph.to_scipy().toarray().tolist() == a
 
@@ -93,6 +113,17 @@ def test_new_weights_are_read_before_the_caller_can_change_them():
         weights[:] = 7
         assert_array_equal(graph.weights, 2)
         busy.block_until_ready()
+
+
+def test_a_large_graph_is_not_built_beside_dropped_arrays(monkeypatch):
+    monkeypatch.setattr(arcs, "_MANY_EDGES", 0)
+    gc.collect(0)  # No collection is then due by chance.
+    values = blank(10_000)
+    memory = weakref.ref(values.base)
+    to_device(values)
+    del values
+    arcs.from_edges([0], [1], 2, None, False, "merge")
+    assert memory() is None
 
 
 def test_unaligned_ends_are_read(in_small_pieces):
