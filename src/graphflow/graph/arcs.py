@@ -13,7 +13,7 @@ from graphflow.graph.sorting import Reversal
 from graphflow.graph.transfer import blank, copied, release_dropped
 
 MAX_SIZE = 2**31 - 1  # of nodes and of arcs: indices are 32-bit
-_MANY_EDGES = 1_000_000
+_MANY_EDGES = 200_000
 
 Indices = Int[np.ndarray, " arcs"]
 Weights = Float[np.ndarray | Array, " arcs"]
