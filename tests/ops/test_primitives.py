@@ -223,6 +223,12 @@ def test_total_and_largest(size, dtype):
     assert_allclose(both(x)[0], np.nan if size else 0)
 
 
+def test_a_total_is_linear():
+    x, first = normal(40, 50), lambda x: total_and_largest(x)[0]
+    assert_allclose(jax.grad(first)(x), np.ones_like(x))
+    assert_allclose(jax.linear_transpose(first, x)(3.0)[0], np.full_like(x, 3))
+
+
 def test_materialize_is_the_identity_under_every_transformation():
     cube = lambda x: (materialize(x * x) * x).sum()
     x = normal(2, 3)

@@ -83,3 +83,16 @@ def test_bad_input_is_named(change, message):
 def test_divergence_raises_under_an_eager_gradient():
     with pytest.raises(gf.SolveError, match="diverged"):
         jax.grad(lambda x: gf.solve(SQUARE, POINT, x, 2).state[0])(jnp.ones(1))
+
+
+def test_fixed_steps_neither_differentiate_a_spectrum_nor_ask_for_it_first():
+    class Mixing(gf.fields.ChannelMixing):
+        def spectrum(self, graph, ctx):
+            return gf.fields.Disc(0.0, abs(jnp.linalg.eig(self.weight)[0]).max())
+
+    graph, x = gf.Graph.from_edges([0], [1]), np.ones((2, 3))
+    options = {"solver": gf.solvers.Euler(), "steps": 1}
+    final = lambda w: gf.solve(Mixing(w), graph, x, 0.5, **options).state.sum()
+    assert_allclose(jax.grad(final)(-jnp.eye(3)), np.ones((3, 3)))
+    with pytest.raises(ValueError, match="does not fit"):
+        final(np.ones((3, 4)))

@@ -105,11 +105,9 @@ def as_matrix(x: Array) -> Float[Array, "rows width"]:
 
 def _per_node(graph: Graph, values: ArrayLike) -> Float[Array, " nodes"]:
     values = as_float(values)
-    if values.shape != (graph.num_nodes,):
-        raise ValueError(
-            f"values has shape {values.shape}, but needs one value for each of the "
-            f"graph's {graph.num_nodes} nodes."
-        )
+    graph.check_nodes(values, "values")
+    if values.ndim > 1:
+        raise ValueError(f"values must be one number per node, not {values.shape}.")
     return values
 
 

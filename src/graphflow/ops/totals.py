@@ -1,9 +1,12 @@
 """Reducing a whole array, which XLA does at a tenth of a CPU's speed."""
 
+from typing import Any
+
 import jax.numpy as jnp
+from jax.interpreters import ad
 from jaxtyping import Array, Float
 
-from graphflow.ops.accelerated import accelerated
+from graphflow.ops.accelerated import accelerated_primitive
 from graphflow.ops.fusion import materialize
 
 Scalar = Float[Array, ""]
@@ -19,7 +22,9 @@ def total(x: Float[Array, "..."]) -> Scalar:
 def total_and_largest(x: Float[Array, "..."]) -> tuple[Scalar, Scalar]:
     """`x.sum()`, and the largest `|x|`. The second may pass over a NaN."""
     is_floating = jnp.issubdtype(x.dtype, jnp.floating)
-    summed, largest = (_totals_p if is_floating and x.size > _SMALL else _totals)(x)
+    summed, largest = (_totals_p.bind if is_floating and x.size > _SMALL else _totals)(
+        x
+    )
     return summed, largest
 
 
@@ -35,4 +40,9 @@ def _totals_on_cpu(x: Array) -> list[Array]:
     return totals(x)
 
 
-_totals_p = accelerated(_totals, _totals_on_cpu)
+def _transpose_of_sum(cotangents: Any, x: Any) -> list[Array]:
+    return [jnp.broadcast_to(ad.instantiate_zeros(cotangents[0]), x.aval.shape)]
+
+
+_totals_p = accelerated_primitive(_totals, _totals_on_cpu)
+ad.primitive_transposes[_totals_p] = _transpose_of_sum

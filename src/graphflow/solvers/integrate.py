@@ -147,7 +147,6 @@ def _solve(
     x0 = jax.tree.map(graph.zero_padding, x0)
     with full_precision():
         ctx, accurate = field.setup(graph, x0), jnp.bool(True)
-    speed = stability.speed_bound(field, graph, ctx, solver) if steps else None
     count: int | Array | None = steps
     if isinstance(solver, Exponential):
         solver = solver.fitted(field.spectrum(graph, ctx), t1.dtype)
@@ -203,6 +202,8 @@ def _solve(
     counts = ("num_steps", "num_accepted_steps", "num_rejected_steps")
     stats = {name: jnp.asarray(raw.stats[name]) for name in counts}
     stats |= {"status": status, "t_reached": jax.lax.stop_gradient(t_reached)}
+    # Last, so that the field's own checks come first.
+    speed = stability.speed_bound(field, graph, ctx, solver) if steps else None
     return Solution(state, ts, observed, ok, stats), speed
 
 

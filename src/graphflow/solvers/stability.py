@@ -64,8 +64,10 @@ def speed_bound(
     """
     if not (field.is_affine and _is_known(solver)):
         return None
-    disc = known_spectrum(field, graph, ctx)
-    return jax.lax.stop_gradient(disc.radius - disc.center) if disc else np.inf
+    # A field's `spectrum` need not be differentiable.
+    fixed = lambda x: jax.lax.stop_gradient(x) if isinstance(x, jax.Array) else x
+    disc = known_spectrum(*jax.tree.map(fixed, (field, graph, ctx)))
+    return disc.radius - disc.center if disc else np.inf
 
 
 def warn_if_unstable(

@@ -42,4 +42,4 @@ def _loss(scores: Float[Array, "nodes classes"], classes: Classes) -> Array:
     targets = jax.nn.one_hot(columns, classes.num_classes, dtype=scores.dtype)
     errors = fixed._replace(h=scores, anchors=targets, offsets=jnp.zeros_like(targets))
     squares = errors.residual_squares(jnp.ones((*classes.graphs, 1, 1), scores.dtype))
-    return squares * jnp.where(classes.spoilt, jnp.nan, 0.5) / fixed.nodes
+    return jnp.where(classes.spoilt, jnp.nan, squares / (2 * fixed.nodes))
