@@ -29,6 +29,7 @@ from jax.experimental import sparse
 from sparse_peer import Adjacency, tensor
 
 import graphflow as gf
+from graphflow.ops import lowerings
 
 PRODUCTS = [
     *((name, 64, "float32") for name in ("cora", "squirrel", "170k")),
@@ -51,12 +52,15 @@ def products() -> Iterator[dict[str, Any]]:
     yield operators.softmax("170k")
 
 
-def against_cusparse(name: str, width: int, chained: int = 20) -> dict[str, Any]:
-    """Both inside JAX."""
+def other_lowerings(name: str, width: int, chained: int = 20) -> dict[str, Any]:
+    """What a propagation in JAX would cost without our kernel."""
 
     def cusparse(graph: gf.Graph, x: jax.Array) -> jax.Array:
         arrays = graph.weights, graph.senders, graph.pattern.row_offsets
         return sparse.csr_matmat(sparse.CSR(arrays, shape=(len(x), len(x))), x)
+
+    def portable(graph: gf.Graph, x: jax.Array) -> jax.Array:
+        return lowerings.MULTIPLY.portable(graph.pattern, graph.weights, x, False)
 
     @functools.partial(jax.jit, static_argnums=0)
     def chain(product: Any, graph: gf.Graph, x: jax.Array) -> jax.Array:
@@ -64,7 +68,7 @@ def against_cusparse(name: str, width: int, chained: int = 20) -> dict[str, Any]
 
     graph = load_graph(name)
     x = jax.device_put(features(graph, width))
-    ways = {"graphflow": gf.ops.propagate, "cuSPARSE": cusparse}
+    ways = {"Pallas": gf.ops.propagate, "cuSPARSE": cusparse, "portable": portable}
     times = timings({k: functools.partial(chain, f, graph, x) for k, f in ways.items()})
     given = {"propagation": f"{name}, width {width}"}
     return given | {f"{way}, ms": ms / chained for way, ms in times.items()}
@@ -124,7 +128,7 @@ def sweep(sample: int = 4) -> Iterator[dict[str, Any]]:
     lambda_h, seeds = (x.ravel() for x in np.meshgrid(*grid.values(), indexing="ij"))
     cells = tensor(lambda_h), tensor(problem.starts[seeds]).transpose(0, 1).contiguous()
     stacked = lambda rtol: central_paths(problem, rtol, *cells)
-    reference, chosen = stacked(1e-10), range(0, len(seeds), len(seeds) // sample + 1)
+    reference, chosen = stacked(1e-8), range(0, len(seeds), len(seeds) // sample + 1)
 
     def ours(rtol: float) -> dict[str, np.ndarray]:
         # An axis of one value, so that another tolerance compiles nothing.
@@ -161,7 +165,7 @@ def rows() -> Iterator[dict[str, Any]]:
     if not ON_GPU:
         raise RuntimeError("JAX finds no GPU. Install its CUDA build.")
     yield from products()
-    yield from (against_cusparse(name, width) for name, width, _ in PRODUCTS[:6])
+    yield from (other_lowerings(name, width) for name, width, _ in PRODUCTS[:6])
     yield from (solves.flow(*case) for case in FLOWS)
     yield next(gradients.diffusion("170k"))
     yield from metrics("170k", 32, 40)

@@ -120,7 +120,8 @@ def test_a_large_graph_is_not_built_beside_dropped_arrays(monkeypatch):
     gc.collect(0)  # No collection is then due by chance.
     values = blank(10_000)
     memory = weakref.ref(values.base)
-    to_device(values)
+    with jax.default_device("cpu"):  # Where JAX shares the memory.
+        to_device(values)
     del values
     arcs.from_edges([0], [1], 2, None, False, "merge")
     assert memory() is None

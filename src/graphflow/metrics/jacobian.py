@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int
 import graphflow as gf  # Lazy: fields and solvers import this package in turn.
 from graphflow import ops
 from graphflow.graph import Graph
+from graphflow.ops.precision import full_precision
 from graphflow.metrics.nodes import By, Nodes, Rows, checked_rows, node_rows
 
 _ENTRIES_AT_ONCE, _ENTRIES_IN_CACHE, _TARGETS_AT_ONCE = 2**25, 2**19, 16
@@ -113,7 +114,8 @@ def _jacobians(
             raise ValueError(f"Input and output need one row per node, not {shapes}.")
         return _rows(y, targets)
 
-    y, pull_back = jax.vjp(output, x)
+    with full_precision():
+        y, pull_back = jax.vjp(output, x)
 
     # Channels in a batch share each operation's overhead, but each has a copy of x.
     entries, width = sum(part.size for part in jax.tree.leaves(x)), y.shape[1]

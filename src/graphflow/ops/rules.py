@@ -5,7 +5,8 @@ leading batch axis, into which `vmap` folds its own; the batch shares the others
 """
 
 import functools
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,7 +16,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
 from graphflow.graph import Pattern
-from graphflow.ops.lowerings import Lowerings
+from graphflow.ops.lowerings import Lowerings, has_gpu_kernels
 
 KERNEL_DTYPES = ("float32", "float64")
 
@@ -34,7 +35,7 @@ def define(name: str, ways: Lowerings, ranks: tuple[int, ...]) -> Primitive:
         lane = lambda *xs: ways.portable(Pattern(*xs[:6]), *xs[6:], **params)
         return (jax.vmap(lane, axes) if 0 in axes else lane)(*operands)
 
-    def on_cpu(*operands: Array, **params: bool) -> Array:
+    def by_kernel(kernel: Callable, *operands: Array, **params: bool) -> Array:
         dense = operands[-1]
         if dense.dtype.name not in KERNEL_DTYPES or not all(x.size for x in operands):
             return anywhere(*operands, **params)
@@ -45,13 +46,26 @@ def define(name: str, ways: Lowerings, ranks: tuple[int, ...]) -> Primitive:
         ]
         shape = result.shape if any(batches) else (1, *result.shape)
         out = jax.ShapeDtypeStruct(shape, result.dtype)
-        lanes = ways.cpu(out, Pattern(*full[:6]), *full[6:], **params)
+        lanes = kernel(out, Pattern(*full[:6]), *full[6:], **params)
         return lanes.reshape(result.shape)
+
+    def rule(kernel: Callable | None) -> Callable:
+        function = functools.partial(by_kernel, kernel) if kernel else anywhere
+        return mlir.lower_fun(function, multiple_results=False)
+
+    def on_cuda(context: Any, *operands: Any, **params: bool) -> Any:
+        # An exported program must run on any card, and under later versions of JAX.
+        is_exported = context.module_context.lowering_parameters.for_export
+        kernel = ways.gpu if not is_exported and has_gpu_kernels() else None
+        with warnings.catch_warnings():  # Every JAX that we allow has this backend.
+            warnings.filterwarnings("ignore", "The Pallas Triton backend is deprecated")
+            return rule(kernel)(context, *operands, **params)
 
     primitive.def_impl(jax.jit(primitive.bind, static_argnames=_FLAGS))
     batching.primitive_batchers[primitive] = functools.partial(_batch, primitive)
-    mlir.register_lowering(primitive, mlir.lower_fun(anywhere, False))
-    mlir.register_lowering(primitive, mlir.lower_fun(on_cpu, False), "cpu")
+    mlir.register_lowering(primitive, rule(None))
+    mlir.register_lowering(primitive, rule(ways.cpu), "cpu")
+    mlir.register_lowering(primitive, on_cuda, "cuda")
     return primitive
 
 
