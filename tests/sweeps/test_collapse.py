@@ -13,12 +13,12 @@ def run(**changes):
 
 
 @pytest.fixture(scope="module")
-def results():
+def three_seeds():
     return run(seed=(0, 1, 2))
 
 
-def test_nc1_levels_off_on_an_ssbm(results):
-    nc1 = results.nc1.sel(graph="ssbm")
+def test_nc1_levels_off_on_an_ssbm(three_seeds):
+    nc1 = three_seeds.nc1.sel(graph="ssbm")
     np.testing.assert_allclose(nc1[:, -1], 0.045, rtol=0.15)
     np.testing.assert_allclose(nc1[:, -1], nc1[:, -10], rtol=0.01)
 
@@ -30,21 +30,21 @@ def test_without_a_convolution_an_ssbm_collapses():
     np.testing.assert_allclose(final.risk, t - t**2 / 2, rtol=1e-5)
 
 
-def test_condition_c_collapses_to_the_closed_form_optimum(results):
-    final = results.sel(graph="condition-c").isel(sample=-1)
+def test_condition_c_collapses_to_the_closed_form_optimum(three_seeds):
+    final = three_seeds.sel(graph="condition-c").isel(sample=-1)
     assert ((final.nc1 > 0) & (final.nc1 < 1e-6)).all()
     # Degrees 13 within and 1 across give the class matrix eigenvalues 1 and 12/14.
     t = 0.005 * np.sqrt(2000) / np.array([1, 12 / 14])
     np.testing.assert_allclose(final.risk, (t - t**2 / 2).mean(), rtol=1e-5)
 
 
-def test_a_much_tighter_solve_agrees(results):
+def test_a_much_tighter_solve_agrees(three_seeds):
     tight = run(rtol=1e-11)
     for name in "nc1", "nc1_ratio", "nc1_convolved", "trace_within", "risk":
-        np.testing.assert_allclose(results[name].sel(seed=0), tight[name], rtol=1e-3)
+        np.testing.assert_allclose(three_seeds[name].sel(seed=0), tight[name], rtol=1e-3)
 
 
-def test_settings_and_graphs_do_not_recompile(results, caplog):
+def test_settings_and_graphs_do_not_recompile(three_seeds, caplog):
     with jax.log_compiles():
         results = run(
             lambda_h=(0.01, 0.02), seed=(7,), depth=(2,), horizon=3.0, lambda_w=0.004
