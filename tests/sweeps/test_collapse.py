@@ -41,7 +41,9 @@ def test_condition_c_collapses_to_the_closed_form_optimum(three_seeds):
 def test_a_much_tighter_solve_agrees(three_seeds):
     tight = run(rtol=1e-11)
     for name in "nc1", "nc1_ratio", "nc1_convolved", "trace_within", "risk":
-        np.testing.assert_allclose(three_seeds[name].sel(seed=0), tight[name], rtol=1e-3)
+        np.testing.assert_allclose(
+            three_seeds[name].sel(seed=0), tight[name], rtol=1e-3
+        )
 
 
 def test_settings_and_graphs_do_not_recompile(three_seeds, caplog):

@@ -13,8 +13,8 @@ from jaxtyping import Array, Float, Int
 import graphflow as gf  # Lazy: fields and solvers import this package in turn.
 from graphflow import ops
 from graphflow.graph import Graph
-from graphflow.ops.precision import full_precision
 from graphflow.metrics.nodes import By, Nodes, Rows, checked_rows, node_rows
+from graphflow.ops.precision import full_precision
 
 _ENTRIES_AT_ONCE, _ENTRIES_IN_CACHE, _TARGETS_AT_ONCE = 2**25, 2**19, 16
 
