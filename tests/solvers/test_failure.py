@@ -96,3 +96,12 @@ def test_fixed_steps_neither_differentiate_a_spectrum_nor_ask_for_it_first():
     assert_allclose(jax.grad(final)(-jnp.eye(3)), np.ones((3, 3)))
     with pytest.raises(ValueError, match="does not fit"):
         final(np.ones((3, 4)))
+
+
+@pytest.mark.parametrize(
+    "solver", [gf.solvers.Exponential(), gf.solvers.ImplicitEuler()]
+)
+def test_a_fitted_solver_is_not_run_backwards(solver):
+    options = {"solver": solver, "steps": 5, "adjoint": diffrax.BacksolveAdjoint()}
+    with pytest.raises(ValueError, match="cannot run it backwards"):
+        gf.solve(Heat(), POINT, [1.0], 1, **options)

@@ -12,7 +12,9 @@ from jaxtyping import Array, Bool
 from graphflow import ops
 from graphflow.fields.base import Field, State
 from graphflow.graph import Graph, require_graph
+from graphflow.solvers.adjoint import StoredSteps
 from graphflow.solvers.exponential import Exponential
+from graphflow.solvers.implicit import Relaxing
 from graphflow.solvers.runge_kutta import RK4
 
 # A dense Jacobian of this many state entries takes 64 MB in float32.
@@ -109,6 +111,17 @@ def check_solver(solver: Any, field: Field, steps: int | None, x0: State) -> Non
             f"diffrax's {name} would build a dense {size:,} × {size:,} Jacobian; the "
             f"limit is {MAX_DENSE_STATE:,} state entries. Use the matrix-free "
             "gf.solvers.ImplicitEuler(), with steps=."
+        )
+
+
+def check_adjoint(adjoint: Any, solver: Any, steps: int | None) -> None:
+    if isinstance(adjoint, StoredSteps) and steps is None:
+        raise ValueError("StoredSteps needs a fixed number of steps: pass steps=.")
+    is_fitted = isinstance(solver, Exponential | Relaxing)
+    if is_fitted and isinstance(adjoint, diffrax.BacksolveAdjoint):
+        raise ValueError(
+            f"{type(solver).__name__} is fitted to the forward flow, and "
+            "BacksolveAdjoint cannot run it backwards. Change either one."
         )
 
 

@@ -19,7 +19,7 @@ from graphflow.graph import Graph
 from graphflow.ops.fusion import ONE_CORE, suits_one_core
 from graphflow.ops.precision import full_precision
 from graphflow.solvers import control, guard, inputs, stability
-from graphflow.solvers.adjoint import StoredSteps, TrustedTimes
+from graphflow.solvers.adjoint import TrustedTimes
 from graphflow.solvers.exponential import Exponential
 from graphflow.solvers.implicit import Relaxing
 from graphflow.solvers.runge_kutta import Unrolled
@@ -92,8 +92,7 @@ def solve(
         adjoint = diffrax.RecursiveCheckpointAdjoint(checkpoints)
     elif checkpoints is not None:
         raise ValueError("checkpoints belongs to the default adjoint: pass only one.")
-    elif isinstance(adjoint, StoredSteps) and steps is None:
-        raise ValueError("StoredSteps needs a fixed number of steps: pass steps=.")
+    inputs.check_adjoint(adjoint, solver, steps)
     if ts is not None and not observe:
         observe = {"state": lambda x: x}
     observers = _observers(observe, x0) if observe else None
