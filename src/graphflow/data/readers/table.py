@@ -34,7 +34,7 @@ class Dialect(NamedTuple):
 class Table:
     source: object
     cells: pa.Table
-    places: Sequence[Any]
+    places: Sequence[Any] | np.ndarray
     """The line of each row, or whatever else `unit` says."""
     unit: str = "line"
     named: bool = True
