@@ -128,7 +128,7 @@ def sweep(sample: int = 4) -> Iterator[dict[str, Any]]:
     lambda_h, seeds = (x.ravel() for x in np.meshgrid(*grid.values(), indexing="ij"))
     cells = tensor(lambda_h), tensor(problem.starts[seeds]).transpose(0, 1).contiguous()
     stacked = lambda rtol: central_paths(problem, rtol, *cells)
-    reference, chosen = stacked(1e-8), range(0, len(seeds), len(seeds) // sample + 1)
+    reference, chosen = stacked(1e-10), range(0, len(seeds), len(seeds) // sample + 1)
 
     def ours(rtol: float) -> dict[str, np.ndarray]:
         # An axis of one value, so that another tolerance compiles nothing.
