@@ -15,9 +15,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_disable_most_optimizations", True)
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # For subprocesses.
 if jax.__version_info__ < (0, 11):
-    flags = "use_fusion_emitters=false", "parallel_codegen_split_count=1"
-    given = os.environ.get("XLA_FLAGS", "")
-    os.environ["XLA_FLAGS"] = " --xla_cpu_".join([given, *flags])
+    flags = os.environ.get("XLA_FLAGS", "")
+    flags += " --xla_cpu_use_fusion_emitters=false"
+    os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_parallel_codegen_split_count=1"
 # Tracing makes many objects, and a source location for each operation.
 gc.set_threshold(100_000, 20, 100)
 jax.config.update("jax_traceback_in_locations_limit", 0)

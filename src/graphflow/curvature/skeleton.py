@@ -11,6 +11,7 @@ from jaxtyping import ArrayLike, Float, Int, UInt32
 
 from graphflow.compiled import bare_kernel
 from graphflow.graph import Graph, require_graph
+from graphflow.graph.core import real_offsets
 
 PerEdge = Float[np.ndarray, " edges"]
 PerLink = Float[np.ndarray, " links"]
@@ -134,7 +135,7 @@ def per_node(
     """
     _require_on_host(graph, "per_node")
     values = _checked_per_edge(values, graph.num_edges, "values")
-    offsets = np.asarray(graph.pattern.row_offsets)[: sum(graph.sizes) + 1]
+    offsets = real_offsets(graph)
     neighbours, means = np.asarray(graph.senders), np.zeros(graph.num_nodes)
     _means(offsets.view(np.uint32), neighbours.view(np.uint32), values, means)
     return means

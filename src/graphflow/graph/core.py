@@ -171,8 +171,8 @@ class Graph:
     def add_self_loops(self, weight: float = 1.0) -> "Graph":
         """Give a self-loop to each node that has none."""
         arcs = self.to_arcs(padding=True)
-        offsets = np.asarray(self.pattern.row_offsets)[: sum(self.sizes) + 1]
-        return with_arcs(self, arc_lists.with_self_loops(arcs, offsets, weight))
+        looped = arc_lists.with_self_loops(arcs, real_offsets(self), weight)
+        return with_arcs(self, looped)
 
     @property
     def sizes(self) -> list[int]:
@@ -275,7 +275,7 @@ class Graph:
 
     def _real_arcs(self) -> int:
         """How many arcs come before the padding, in either order."""
-        return int(np.asarray(self.pattern.row_offsets)[sum(self.sizes)])
+        return int(real_offsets(self)[-1])
 
     def _arc_of_edge(self) -> Int[np.ndarray, " edges"]:
         return np.asarray(self.pattern.entries_by_column).compress(self._lists_edge(np))
@@ -326,6 +326,11 @@ def with_arcs(graph: Graph, arcs: Arcs) -> Graph:
     sizes = graph.sizes
     batch_sizes = sizes if graph.batch_size else None
     return assemble(arcs, batch_sizes, sum(sizes), graph.node_ids)
+
+
+def real_offsets(graph: Graph) -> Int[np.ndarray, " real_nodes+1"]:
+    """Where each real node's incoming arcs start, and where the last one's end."""
+    return np.asarray(graph.pattern.row_offsets)[: sum(graph.sizes) + 1]
 
 
 def require_graph(graph: Any) -> Graph:

@@ -11,6 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Real
 
 from graphflow import ops
 from graphflow.graph import Graph
+from graphflow.graph.core import real_offsets
 from graphflow.ops.messages import detached
 from graphflow.ops.normalization import require_nonnegative
 
@@ -60,8 +61,8 @@ def checked_adjacency(
     """
     require_nonnegative(graph, what)
     senders, _, weights, *_ = graph.to_arcs()
-    n = sum(graph.sizes)
-    offsets = np.asarray(graph.pattern.row_offsets)[: n + 1]
+    offsets = real_offsets(graph)
+    n = len(offsets) - 1
     parts = weights.astype(np.float64), senders.copy(), offsets.copy()
     adjacency = scipy.sparse.csr_array(parts, (n, n))
     adjacency.eliminate_zeros()

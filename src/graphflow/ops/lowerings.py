@@ -29,12 +29,8 @@ def has_gpu_kernels() -> bool:
 
 
 def _multiply(pattern: Pattern, values: Array, x: Array, transpose: bool) -> Array:
-    rows, columns = pattern.rows, pattern.columns
-    if transpose:
-        rows, columns = columns, rows
-    messages = values[:, None] * x[columns]
-    count = pattern.matrix_shape[transpose]
-    return jax.ops.segment_sum(messages, rows, count, indices_are_sorted=not transpose)
+    messages = values[:, None] * _spread(pattern, x, not transpose)
+    return _reduce("sum", pattern, messages, transpose)
 
 
 def _reduce(

@@ -21,10 +21,8 @@ def total(x: Float[Array, "..."]) -> Scalar:
 
 def total_and_largest(x: Float[Array, "..."]) -> tuple[Scalar, Scalar]:
     """`x.sum()`, and the largest `|x|`. The second may pass over a NaN."""
-    is_floating = jnp.issubdtype(x.dtype, jnp.floating)
-    summed, largest = (_totals_p.bind if is_floating and x.size > _SMALL else _totals)(
-        x
-    )
+    suits_kernel = jnp.issubdtype(x.dtype, jnp.floating) and x.size > _SMALL
+    summed, largest = _totals_p.bind(x) if suits_kernel else _totals(x)
     return summed, largest
 
 

@@ -7,6 +7,7 @@ from graphflow.checks import require_whole, seeded
 from graphflow.compiled import kernel
 from graphflow.graph import Graph
 from graphflow.graph.arcs import Arcs
+from graphflow.graph.core import real_offsets
 from graphflow.rewiring.result import Rewiring, rewired
 
 
@@ -24,7 +25,7 @@ def sample_neighbours(
     """
     require_whole(1, k=k)
     senders, receivers, weights, n, _ = graph.to_arcs()
-    offsets = np.asarray(graph.pattern.row_offsets)[: sum(graph.sizes) + 1]
+    offsets = real_offsets(graph)
     k, kept = min(int(k), n), senders == receivers
     draws = seeded(seed).random(k * (np.diff(offsets) > k).sum())
     _pick(offsets, k, draws, kept)

@@ -6,6 +6,7 @@ from jaxtyping import Float
 
 from graphflow.compiled import Indices, Vector, kernel
 from graphflow.graph import Graph
+from graphflow.graph.core import real_offsets
 from graphflow.metrics.inputs import checked_adjacency
 from graphflow.ops.cpu.host import in_row_chunks
 from graphflow.ops.normalization import require_nonnegative
@@ -51,7 +52,7 @@ def class_mixing(
 def _rows(graph: Graph) -> tuple[Indices, Indices, Weights]:
     """The graph's own arrays: to copy them would take longer than the sums."""
     require_nonnegative(graph, _WHAT)
-    offsets = np.asarray(graph.pattern.row_offsets)[: sum(graph.sizes) + 1]
+    offsets = real_offsets(graph)
     senders, weights = np.asarray(graph.senders), np.asarray(graph.weights)
     weights = weights.astype(np.promote_types(weights.dtype, np.float32), copy=False)
     return offsets.view(np.uint32), senders.view(np.uint32), weights
