@@ -1,4 +1,4 @@
-"""Sparse times dense on an NVIDIA GPU, in Pallas.
+"""Products, sums and maxima over sparse rows on an NVIDIA GPU, in Pallas.
 
 Each sum has one owner and a fixed order. Unlike a scatter's atomic additions, that
 gives the same bits every time, so an adaptive solve repeats its steps for the gradient.
@@ -12,6 +12,12 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 from jaxtyping import Array, Bool, Float, Int
+
+# How to join two arrays, how to reduce one, and what nothing reduces to.
+_FOLDS: dict[str, Any] = {
+    "sum": (jnp.add, jnp.sum, 0.0),
+    "max": (jnp.maximum, jnp.max, -jnp.inf),
+}
 
 
 class _Tile(NamedTuple):
@@ -31,26 +37,31 @@ class _Tile(NamedTuple):
         return cls(min(2048 // channels // entries, 64), entries, channels, 4, 8)
 
 
-def product(
+def over_rows(
+    how: str,
     result: jax.ShapeDtypeStruct,
     offsets: Int[Array, "#lanes rows+1"],
     columns: Int[Array, "#lanes entries"],
     values: Float[Array, "#lanes entries"],
-    x: Float[Array, "#lanes columns width"],
+    x: Float[Array, "#lanes columns width"] | None = None,
     interpret: bool = False,
 ) -> Float[Array, "lanes rows width"]:
-    """With `interpret`, it runs slowly on any device."""
-    (lanes, rows, width), operands = result.shape, (offsets, columns, values, x)
+    """Each row's "sum" or "max" of `values`, or its sum of `values · x[columns]`.
+
+    Without `x` the width is 1. With `interpret`, it runs slowly on any device.
+    """
+    lanes, rows, width = result.shape
+    operands = [offsets, values] if x is None else [offsets, values, columns, x]
     tile = _Tile.fitting(width, columns.shape[1] // rows)
     return pl.pallas_call(
-        functools.partial(_kernel, tile),
+        functools.partial(_kernel, tile, how),
         result,
         grid=(pl.cdiv(rows, tile.rows), pl.cdiv(width, tile.channels), lanes),
         in_specs=[_own_lane(operand.shape) for operand in operands],
         out_specs=_own_lane(result.shape),
         compiler_params=triton.CompilerParams(num_warps=tile.warps, num_stages=1),
         interpret=interpret,
-        name="graphflow_product",
+        name="graphflow_rows",
     )(*operands)
 
 
@@ -60,9 +71,8 @@ def _own_lane(shape: tuple[int, ...]) -> pl.BlockSpec:
     return pl.BlockSpec((None, *rest), place)
 
 
-def _kernel(
-    tile: _Tile, offsets: Any, columns: Any, values: Any, x: Any, out: Any
-) -> None:
+def _kernel(tile: _Tile, how: str, offsets: Any, values: Any, *others: Any) -> None:
+    (*gathered, out), (join, reduce, nothing) = others, _FOLDS[how]
     up_to = functools.partial(jnp.arange, dtype=jnp.int32)
     rows = pl.program_id(0) * tile.rows + up_to(tile.rows)
     channels = pl.program_id(1) * tile.channels + up_to(tile.channels)
@@ -75,13 +85,16 @@ def _kernel(
         def add(step: Array, total: Array) -> Array:
             entries = (firsts + step * stride)[..., None]
             real = entries < stop
-            senders = _read(columns, real, entries)
-            terms = _read(x, real & is_channel, senders, channels[None, None])
-            return total + _read(values, real, entries) * terms
+            terms = _read(values, real, entries, other=nothing)
+            if gathered:
+                columns, x = gathered
+                senders = _read(columns, real, entries)
+                terms *= _read(x, real & is_channel, senders, channels[None, None])
+            return join(total, terms)
 
-        zeros = jnp.zeros((*firsts.shape, tile.channels), out.dtype)
+        empty = jnp.full((*firsts.shape, tile.channels), nothing, out.dtype)
         steps = pl.cdiv(length, jnp.int32(stride))
-        return jax.lax.fori_loop(jnp.int32(0), steps, add, zeros).sum(1)
+        return reduce(jax.lax.fori_loop(jnp.int32(0), steps, add, empty), 1)
 
     def long_row(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         waiting, total = carry
@@ -89,7 +102,7 @@ def _kernel(
         is_chosen = waiting == stop
         start = jnp.where(is_chosen, starts, 0).max()
         spread = up_to(tile.rows)[:, None] * tile.entries + up_to(tile.entries)
-        row = sums(start + spread, stop, spread.size, stop - start).sum(0)
+        row = reduce(sums(start + spread, stop, spread.size, stop - start), 0)
         waiting = jnp.where(is_chosen, 0, waiting)
         return waiting, jnp.where(is_chosen[:, None], row, total)
 
@@ -103,5 +116,5 @@ def _kernel(
     triton.store(own, total, mask=is_row[:, None] & is_channel)
 
 
-def _read(ref: Any, mask: Bool[Array, "..."], *index: Array) -> Array:
-    return triton.load(ref.at[index], mask=mask, other=0)
+def _read(ref: Any, mask: Bool[Array, "..."], *index: Array, other: float = 0) -> Array:
+    return triton.load(ref.at[index], mask=mask, other=other)
