@@ -164,16 +164,16 @@ def sweep(sample: int = 4) -> Iterator[dict[str, Any]]:
 def rows() -> Iterator[dict[str, Any]]:
     if not ON_GPU:
         raise RuntimeError("JAX finds no GPU. Install its CUDA build.")
-    yield from products()
-    yield from (other_lowerings(name, width) for name, width, _ in PRODUCTS[:6])
-    yield from (solves.flow(*case) for case in FLOWS)
-    yield next(gradients.diffusion("170k"))
-    yield from metrics("170k", 32, 40)
-    with jax.enable_x64():
-        yield from sweep()
-    yield from (training.epoch(name, "cora", None) for name in ("graff", "grand-l"))
     yield training.call("graff", "cora")
     yield training.command("graff", "cora", None, 10, None)
+    with jax.enable_x64():
+        yield from sweep()
+    yield from (solves.flow(*case) for case in FLOWS)
+    yield from metrics("170k", 32, 40)
+    yield from products()
+    yield from (other_lowerings(name, width) for name, width, _ in PRODUCTS[:6])
+    yield from (training.epoch(name, "cora", None) for name in ("graff", "grand-l"))
+    yield next(gradients.diffusion("170k"))
 
 
 if __name__ == "__main__":
