@@ -1,5 +1,6 @@
 """diffrax's adjoints own the integration loop. These two change how it is run."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,8 @@ import diffrax
 import equinox as eqx
 import jax
 from jaxtyping import Array, Float
+
+from graphflow.solvers.control import EvenSteps
 
 # Unrolled steps need no copies into a stack, but each is compiled separately.
 _MOST_UNROLLED = 12
@@ -30,7 +33,8 @@ class StoredSteps(diffrax.AbstractAdjoint):
         def save_loop(*args: Any, **kwargs: Any) -> Any:
             return eqx.internal.while_loop(*args, kind="checkpointed", **kwargs)
 
-        return self._loop(inner_while_loop=save_loop, outer_while_loop=_scan, **options)
+        scan = functools.partial(_scan, options["stepsize_controller"])
+        return self._loop(inner_while_loop=save_loop, outer_while_loop=scan, **options)
 
 
 class TrustedTimes(diffrax.AbstractAdjoint):
@@ -53,8 +57,20 @@ class TrustedTimes(diffrax.AbstractAdjoint):
 
 
 def _scan(
-    unfinished: Callable, step: Callable, state: Any, max_steps: int, buffers: Any
+    grid: EvenSteps,
+    unfinished: Callable,
+    step: Callable,
+    state: Any,
+    max_steps: int,
+    buffers: Any,
 ) -> Any:
+    def advance(_: Array, state: Any) -> Any:
+        # The grid ends at t1 exactly. This drops diffrax's rounding to it, whose
+        # hundred `nextafter` calls take seconds to compile for a GPU.
+        state = step(state)
+        stop = grid.time(*state.controller_state)
+        return eqx.tree_at(lambda state: state.tnext, state, stop)
+
     state = jax.tree.map(jax.numpy.asarray, state)
     unroll = max_steps <= _MOST_UNROLLED
-    return jax.lax.fori_loop(0, max_steps, lambda _, x: step(x), state, unroll=unroll)
+    return jax.lax.fori_loop(0, max_steps, advance, state, unroll=unroll)

@@ -140,7 +140,7 @@ class EvenSteps(diffrax.AbstractStepSizeController):
         return self
 
     def init(self, terms: Any, t0: Any, t1: Any, *rest: Any) -> tuple:  # type: ignore[override]
-        return self._grid(t0, t1, 1), (jnp.asarray(1), t0, t1)
+        return self.time(1, t0, t1), (jnp.asarray(1), t0, t1)
 
     def adapt_step_size(
         self, t0: Any, t1: Any, y0: State, y1: State, *rest: Any
@@ -150,9 +150,10 @@ class EvenSteps(diffrax.AbstractStepSizeController):
         result = RESULTS.where(finite, RESULTS.successful, RESULTS.nonfinite)
         # Time stands still after a divergence, so that the end tells when it was.
         done = jnp.where(finite, done, done - 1)
-        following = self._grid(start, end, done + 1)
+        following = self.time(done + 1, start, end)
         return True, t1, following, False, (done + 1, start, end), result
 
-    def _grid(self, start: Array, end: Array, k: Any) -> Array:
+    def time(self, k: Any, start: Array, end: Array) -> Array:
+        """Where step `k` ends. The controller's state is these arguments."""
         fraction = jnp.asarray(k, start.dtype) / self.count
         return jnp.where(k < self.count, start + fraction * (end - start), end)
