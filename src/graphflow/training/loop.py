@@ -17,6 +17,13 @@ from graphflow.models import Inputs, Model
 # Between rounds come progress, checkpoints and `Model.refresh`.
 EPOCHS_PER_ROUND = 25
 
+# Tuning a GPU's matrix products takes longer than most trainings, and each process
+# may choose others. cuBLAS needs no compiling.
+_untuned_jit = functools.partial(
+    jax.jit,
+    compiler_options={"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0},
+)
+
 Metric = Literal["accuracy", "roc_auc"]
 
 
@@ -89,7 +96,7 @@ def run_round(model: Model, task: Task, progress: Progress, metric: Metric) -> P
     )
 
 
-@functools.partial(jax.jit, static_argnames="metric", donate_argnames="progress")
+@functools.partial(_untuned_jit, static_argnames="metric", donate_argnames="progress")
 def run_side_by_side(
     model: Model, tasks: Task, progress: Progress, metric: Metric
 ) -> Progress:
@@ -102,7 +109,7 @@ def run_side_by_side(
     return jax.tree.map(lambda x: x[None], lane(*only))
 
 
-@functools.partial(jax.jit, static_argnames="metric")
+@functools.partial(_untuned_jit, static_argnames="metric")
 def choose(
     model: Model, task: Task, layers: nnx.Dict, metric: Metric
 ) -> tuple[Array, Array]:
