@@ -136,6 +136,9 @@ def _solve(
     adjoint: diffrax.AbstractAdjoint,
 ) -> tuple[Solution, Scalar | float | None]:
     """With fixed steps, also the `stability.speed_bound`."""
+    # Over no time diffrax takes no step, and so would lose the derivative in t1.
+    is_lost = guard.is_differentiated(t1) & (t1 == 0)
+    t1 += jnp.where(is_lost, jnp.finfo(t1.dtype).eps ** 2, 0)
     if observers is not None and ts is None:
         ts = t1 * jnp.linspace(0, 1, (steps or DEFAULT_INTERVALS) + 1, dtype=t1.dtype)
     # Bad times fail their own lane here; diffrax would abort every lane of a vmap.
