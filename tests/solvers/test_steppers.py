@@ -91,6 +91,18 @@ def test_stored_steps_give_the_gradient_of_the_layers():
     assert_allclose(jax.grad(loss)(X), (layer @ layer @ layer + layer).T @ V)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"solver": solvers.Euler(), "steps": 13, "adjoint": solvers.StoredSteps()}],
+)
+def test_the_derivative_in_the_end_time_at_zero_is_the_rate(options):
+    def loss(t1):
+        return jnp.vdot(V, gf.solve(f.Heat(), graph_of(A), X, t1, **options).state)
+
+    value, slope = jax.value_and_grad(loss)(0.0)
+    assert_allclose([value, slope], [np.vdot(V, X), -np.vdot(V, L @ X)])
+
+
 def test_stored_steps_report_when_they_diverged():
     options = {
         "solver": solvers.Euler(),
