@@ -21,14 +21,6 @@ def test_empty_short_and_long_rows_in_lanes(float64, width):
 
     result = jax.ShapeDtypeStruct((2, len(lengths), width), x.dtype)
     shared = offsets[None], columns[None], values[None]
-    interpret = not lowerings.has_gpu_kernels()
-    found = gpu.over_rows("sum", result, *shared, x, interpret)
+    found = gpu.product(result, *shared, x, interpret=not lowerings.has_gpu_kernels())
     matrix = scipy.sparse.csr_array((values, columns, offsets), (len(lengths), 40))
     np.testing.assert_allclose(found, [matrix @ lane for lane in x], atol=1e-11)
-    if width == 1:
-        result = jax.ShapeDtypeStruct((1, len(lengths), 1), x.dtype)
-        rows = np.split(values, offsets[1:-1])
-        for how, nothing in ("sum", 0), ("max", -np.inf):
-            found = gpu.over_rows(how, result, *shared, interpret=interpret)
-            expected = [getattr(row, how)(initial=nothing) for row in rows]
-            np.testing.assert_allclose(found[0, :, 0], expected, atol=1e-11)

@@ -1,4 +1,4 @@
-"""Products, sums and maxima over sparse rows on an NVIDIA GPU, in Pallas.
+"""Sparse times dense on an NVIDIA GPU, in Pallas.
 
 Each sum has one owner and a fixed order. Unlike a scatter's atomic additions, that
 gives the same bits every time, so an adaptive solve repeats its steps for the gradient.
@@ -12,12 +12,6 @@ import jax.numpy as jnp
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import triton
 from jaxtyping import Array, Bool, Float, Int
-
-# How to join two arrays, how to reduce one, and what nothing reduces to.
-_FOLDS: dict[str, Any] = {
-    "sum": (jnp.add, jnp.sum, 0.0),
-    "max": (jnp.maximum, jnp.max, -jnp.inf),
-}
 
 
 class _Tile(NamedTuple):
@@ -37,31 +31,26 @@ class _Tile(NamedTuple):
         return cls(min(2048 // channels // entries, 64), entries, channels, 4, 8)
 
 
-def over_rows(
-    how: str,
+def product(
     result: jax.ShapeDtypeStruct,
     offsets: Int[Array, "#lanes rows+1"],
     columns: Int[Array, "#lanes entries"],
     values: Float[Array, "#lanes entries"],
-    x: Float[Array, "#lanes columns width"] | None = None,
+    x: Float[Array, "#lanes columns width"],
     interpret: bool = False,
 ) -> Float[Array, "lanes rows width"]:
-    """Each row's "sum" or "max" of `values`, or its sum of `values · x[columns]`.
-
-    Without `x` the width is 1. With `interpret`, it runs slowly on any device.
-    """
-    lanes, rows, width = result.shape
-    operands = [offsets, values] if x is None else [offsets, values, columns, x]
+    """With `interpret`, it runs slowly on any device."""
+    (lanes, rows, width), operands = result.shape, (offsets, columns, values, x)
     tile = _Tile.fitting(width, columns.shape[1] // rows)
     return pl.pallas_call(
-        functools.partial(_kernel, tile, how),
+        functools.partial(_kernel, tile),
         result,
         grid=(pl.cdiv(rows, tile.rows), pl.cdiv(width, tile.channels), lanes),
         in_specs=[_own_lane(operand.shape) for operand in operands],
         out_specs=_own_lane(result.shape),
         compiler_params=triton.CompilerParams(num_warps=tile.warps, num_stages=1),
         interpret=interpret,
-        name="graphflow_rows",
+        name="graphflow_product",
     )(*operands)
 
 
@@ -71,8 +60,9 @@ def _own_lane(shape: tuple[int, ...]) -> pl.BlockSpec:
     return pl.BlockSpec((None, *rest), place)
 
 
-def _kernel(tile: _Tile, how: str, offsets: Any, values: Any, *others: Any) -> None:
-    (*gathered, out), (join, reduce, nothing) = others, _FOLDS[how]
+def _kernel(
+    tile: _Tile, offsets: Any, columns: Any, values: Any, x: Any, out: Any
+) -> None:
     up_to = functools.partial(jnp.arange, dtype=jnp.int32)
     rows = pl.program_id(0) * tile.rows + up_to(tile.rows)
     channels = pl.program_id(1) * tile.channels + up_to(tile.channels)
@@ -85,16 +75,13 @@ def _kernel(tile: _Tile, how: str, offsets: Any, values: Any, *others: Any) -> N
         def add(step: Array, total: Array) -> Array:
             entries = (firsts + step * stride)[..., None]
             real = entries < stop
-            terms = _read(values, real, entries, other=nothing)
-            if gathered:
-                columns, x = gathered
-                senders = _read(columns, real, entries)
-                terms *= _read(x, real & is_channel, senders, channels[None, None])
-            return join(total, terms)
+            senders = _read(columns, real, entries)
+            terms = _read(x, real & is_channel, senders, channels[None, None])
+            return total + _read(values, real, entries) * terms
 
-        empty = jnp.full((*firsts.shape, tile.channels), nothing, out.dtype)
+        zeros = jnp.zeros((*firsts.shape, tile.channels), out.dtype)
         steps = pl.cdiv(length, jnp.int32(stride))
-        return reduce(jax.lax.fori_loop(jnp.int32(0), steps, add, empty), 1)
+        return jax.lax.fori_loop(jnp.int32(0), steps, add, zeros).sum(1)
 
     def long_row(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         waiting, total = carry
@@ -102,7 +89,7 @@ def _kernel(tile: _Tile, how: str, offsets: Any, values: Any, *others: Any) -> N
         is_chosen = waiting == stop
         start = jnp.where(is_chosen, starts, 0).max()
         spread = up_to(tile.rows)[:, None] * tile.entries + up_to(tile.entries)
-        row = reduce(sums(start + spread, stop, spread.size, stop - start), 0)
+        row = sums(start + spread, stop, spread.size, stop - start).sum(0)
         waiting = jnp.where(is_chosen, 0, waiting)
         return waiting, jnp.where(is_chosen[:, None], row, total)
 
@@ -116,5 +103,5 @@ def _kernel(tile: _Tile, how: str, offsets: Any, values: Any, *others: Any) -> N
     triton.store(own, total, mask=is_row[:, None] & is_channel)
 
 
-def _read(ref: Any, mask: Bool[Array, "..."], *index: Array, other: float = 0) -> Array:
-    return triton.load(ref.at[index], mask=mask, other=other)
+def _read(ref: Any, mask: Bool[Array, "..."], *index: Array) -> Array:
+    return triton.load(ref.at[index], mask=mask, other=0)

@@ -110,30 +110,19 @@ def _multiply_on_gpu(
 ) -> Array:
     from graphflow.ops import gpu
 
-    return gpu.over_rows("sum", result, *_by_rows(pattern, values, transpose), x)
+    return gpu.product(result, *_by_rows(pattern, values, transpose), x)
 
 
-def _reduce_on_gpu(
-    how: str,
-    result: Any,
-    pattern: Pattern,
-    values: Array,
-    transpose: bool,
-    signed: bool = True,
+def _sum_on_gpu(
+    result: Any, pattern: Pattern, values: Array, transpose: bool, signed: bool
 ) -> Array:
-    from graphflow.ops import gpu
-
     column = jax.ShapeDtypeStruct((*result.shape, 1), result.dtype)
-    rows = _by_rows(pattern, _allowed(values, signed), transpose)
-    return gpu.over_rows(how, column, *rows)
-
-
-def _reduction(how: str, cpu_kernel: str) -> Lowerings:
-    on_cpu, on_gpu = partial(_rows_on_cpu, cpu_kernel), partial(_reduce_on_gpu, how)
-    return Lowerings(partial(_reduce, how), on_cpu, on_gpu)
+    ones = jnp.ones((1, pattern.matrix_shape[not transpose], 1), values.dtype)
+    return _multiply_on_gpu(column, pattern, _allowed(values, signed), ones, transpose)
 
 
 MULTIPLY = Lowerings(_multiply, _multiply_on_cpu, _multiply_on_gpu)
-MAXIMUM, SUM = _reduction("max", "maximum"), _reduction("sum", "total")
+MAXIMUM = Lowerings(partial(_reduce, "max"), partial(_rows_on_cpu, "maximum"))
+SUM = Lowerings(partial(_reduce, "sum"), partial(_rows_on_cpu, "total"), _sum_on_gpu)
 SPREAD = Lowerings(_spread, partial(_rows_on_cpu, "spread"))
 PAIRWISE = Lowerings(_pairwise, _pairwise_on_cpu)
