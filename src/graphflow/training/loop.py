@@ -17,8 +17,8 @@ from graphflow.models import Inputs, Model
 # Between rounds come progress, checkpoints and `Model.refresh`.
 EPOCHS_PER_ROUND = 25
 
-# Tuning a GPU's matrix products takes longer than most trainings, and each process
-# may choose others. cuBLAS needs no compiling.
+# For a GPU, XLA would compile and tune matrix products of its own, which is slow.
+# cuBLAS has them ready. Other devices ignore these options.
 _untuned_jit = functools.partial(
     jax.jit,
     compiler_options={"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0},
