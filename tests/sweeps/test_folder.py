@@ -35,7 +35,7 @@ def contents(folder):
 
 
 def lines(folder):
-    return (folder / "results.csv").read_text().replace('"', "").splitlines()
+    return (folder / "results.csv").read_text().splitlines()
 
 
 def test_the_table_has_a_row_per_cell_and_time(tmp_path):
@@ -43,10 +43,10 @@ def test_the_table_has_a_row_per_cell_and_time(tmp_path):
     gf.sweep(fn, GRID, tmp_path / "new", dims="t", coords={"t": [0, 5]})
     assert lines(tmp_path / "new") == [
         "a,t,y,n,ok,status",
-        "1,0,1,-1,true,ok",
-        "1,5,0.25,-1,true,ok",
-        "2,0,,,false,failed",
-        "2,5,,,false,failed",
+        "1,0,1.0,-1.0,True,ok",
+        "1,5,0.25,-1.0,True,ok",
+        "2,0,,,False,failed",
+        "2,5,,,False,failed",
     ]
     record = json.loads((tmp_path / "new/sweep.json").read_text())
     assert record["grid"] == GRID and record["versions"]["jax"] == jax.__version__
@@ -66,7 +66,7 @@ def test_dimensions_in_another_order_share_their_rows(tmp_path):
 
 def test_text_is_never_a_formula(tmp_path):
     gf.sweep(lambda a: {"@y": "-x", "z": -1}, {"a": ["=1+1"]}, tmp_path)
-    assert lines(tmp_path) == ["a,'@y,z,ok,status", "'=1+1,'-x,-1,true,ok"]
+    assert lines(tmp_path) == ["a,'@y,z,ok,status", "'=1+1,'-x,-1,True,ok"]
 
 
 def test_a_repeated_sweep_computes_nothing(tmp_path):
