@@ -45,16 +45,16 @@ def square(k):
 
 
 def place(k):
-    """Ends only once four cells run at the same time."""
+    """Ends only once five cells run at the same time."""
     log("placed")
-    await_log("placed", 4)
+    await_log("placed", 5)
     return {"device": jnp.zeros(()).device.id}
 
 
 def host(folder, port, rank):
-    """One of two processes with two devices each. The second dies in the last sweep."""
+    """One of two processes with two and three devices. The second dies at the end."""
     jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_num_cpu_devices", 2)
+    jax.config.update("jax_num_cpu_devices", 2 + int(rank))
     jax.distributed.initialize(
         f"127.0.0.1:{port}",
         2,
@@ -63,7 +63,7 @@ def host(folder, port, rank):
     )
     found = {
         "heat": gf.sweep(heat, TIMES, traced="t1", chunk=4, lanes="vmap"),
-        "places": gf.sweep(place, {"k": range(4)}),
+        "places": gf.sweep(place, {"k": range(5)}),
     }
     Path(folder, f"{rank}.pickle").write_bytes(pickle.dumps(found))
     gf.sweep(square, CELLS, Path(folder, "out"), workers=1)

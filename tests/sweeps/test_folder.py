@@ -3,18 +3,22 @@ import collections
 import functools
 import importlib
 import json
+import operator
 import os
+import random
 import re
 import sys
 
 import jax
 import jax.numpy as jnp
+import networkx
 import numpy as np
 import optax
 import pandas as pd
 import pytest
 import scipy.sparse
 import scipy.stats
+import xarray as xr
 from flax import nnx
 
 import graphflow as gf
@@ -193,12 +197,51 @@ def holding(value):
         [using(gf.models.GRAFF(width=k)) for k in (1, 2)],
         [using(nnx.Dict(w=nnx.Param(np.full(1, k)))) for k in (1, 2)],
         [using(gf.fields.Heat(k)) for k in ("symmetric", "random_walk")],
+        (lambda a, b=1: {"y": a / b}, lambda b=1, a=1: {"y": b / a}),
+        [using(optax.adam(optax.cosine_decay_schedule(k, 9))) for k in (0.1, 0.5)],
+        [using(nnx.Dropout(k)) for k in (0.1, 0.5)],
+        [using(nnx.Sequential(f)) for f in (nnx.relu, nnx.gelu)],
+        [using(f) for f in (jnp.sin, jax.grad(jnp.sin))],
+        [using(jax.vmap(jnp.sum, k)) for k in (0, 1)],
+        [using(f) for f in (jnp.add, jnp.multiply)],
+        [using(kind(1)) for kind in (np.float32, np.float64)],
+        [using(pd.DataFrame({"x": [k(1)], "y": [1.0]})) for k in (np.float32, float)],
+        [using(np.random.RandomState(k)) for k in (1, 2)],
+        [using(random.Random(k)) for k in (1, 2)],
+        [using(np.ma.array([1, 2], mask=[k, 0])) for k in (0, 1)],
+        [using(xr.DataArray([1, 2], {"x": [0, k]})) for k in (1, 2)],
+        [using(scipy.sparse.csr_array((k, k))) for k in (1, 2)],
+        [using(networkx.Graph(scale=k)) for k in (1, 2)],
+        [using(networkx.path_graph(k).edges) for k in (2, 3)],
+        [using({"k": k}.get) for k in (1, 2)],
+        [using({"k": k}.values()) for k in (1, 2)],
+        [using(collections.defaultdict(kind)) for kind in (int, list)],
+        [using(operator.itemgetter(k)) for k in (1, 2)],
+        [using([{k: 1}] * 65) for k in "ab"],
     ],
 )
 def test_another_function_is_refused(tmp_path, first, second):
     gf.sweep(first, GRID, tmp_path)
     with pytest.raises(FileExistsError):
         gf.sweep(second, GRID, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rng", "draw"),
+    [
+        (np.random.default_rng(0), "random"),
+        (np.random.RandomState(0), "random"),
+        (random.Random(0), "random"),
+        (nnx.Rngs(0), "uniform"),
+    ],
+)
+def test_cells_that_share_a_generator_are_refused_at_once(tmp_path, rng, draw):
+    calls = []
+    fn = lambda a: {"y": calls.append(a) or getattr(rng, draw)()}
+    with pytest.raises(ValueError, match="draw from one generator, rng"):
+        gf.sweep(fn, GRID, tmp_path, workers=1)
+    assert calls == [1] and contents(tmp_path) == {}
+    assert gf.sweep(fn, GRID, tmp_path, ignore="rng").ok.all()
 
 
 def test_an_edit_deep_in_the_users_package_is_refused(tmp_path, monkeypatch):
@@ -240,6 +283,11 @@ def test_settings_stand_in_for_the_function_but_not_for_the_precision(tmp_path):
     with pytest.raises(FileExistsError, match="k was 1"):
         gf.sweep(scaled(2, []), GRID, tmp_path, settings={"k": 2})
     with jax.enable_x64(), pytest.raises(FileExistsError, match="float64 was False"):
+        gf.sweep(scaled(2, []), GRID, tmp_path, settings={"k": 1})
+    with pytest.raises(FileExistsError, match="traced was"):
+        gf.sweep(scaled(2, []), GRID, tmp_path, settings={"k": 1}, traced="a")
+    rough = jax.default_matmul_precision("bfloat16")
+    with rough, pytest.raises(FileExistsError, match="precision was None"):
         gf.sweep(scaled(2, []), GRID, tmp_path, settings={"k": 1})
 
 

@@ -69,7 +69,7 @@ def test_two_hosts_share_sweeps_and_survive_a_kill(tmp_path, log):
         pickle.loads((tmp_path / f"{r}.pickle").read_bytes()) for r in "01"
     )
     assert all(first[name].identical(second[name]) for name in first)
-    assert len(np.unique(first["places"].device)) == 4
+    assert len(np.unique(first["places"].device)) == 5
     alone = gf.sweep(SWEPT["heat"], SWEPT["TIMES"], traced="t1")
     decay = np.exp(-2 * alone.t1.values)
     for name, exact in ("x", (1 + decay) / 2), ("slope", (1 - decay) / 2):

@@ -1,5 +1,6 @@
 """Fingerprints of functions and of what they capture."""
 
+from graphflow.functions.contents import RANDOM_STATE
 from graphflow.functions.description import describe_function, describe_values
 
-__all__ = ["describe_function", "describe_values"]
+__all__ = ["RANDOM_STATE", "describe_function", "describe_values"]

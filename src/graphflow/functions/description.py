@@ -12,19 +12,19 @@ import inspect
 import os
 import re
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import ItemsView, KeysView, Mapping, Sequence, ValuesView
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from graphflow.functions import reflection
+from graphflow.functions.contents import contents
 
-# Their objects report or synchronise, and differ in every process.
-_BYSTANDERS = "logging", "tqdm", "rich", "_io", "threading", "queue", "multiprocessing"
 # The entries of a larger container are not named one by one.
 _MOST_NAMED = 64
-_MOST_NESTED_LIBRARY_OBJECTS = 4
+_MOST_NESTED_LIBRARY_OBJECTS = 8
 # Values without public attributes, which their text describes in full.
 _PRINTED = (
     *(enum.Enum, range, slice, complex, np.dtype, decimal.Decimal, fractions.Fraction),
@@ -70,12 +70,15 @@ class _Description:
 
     def add(self, name: str, value: Any, depth: int = 0) -> None:
         """`depth` counts the objects of libraries that contain the value."""
-        if isinstance(value, np.generic) and not isinstance(value, np.longdouble):
+        if isinstance(value, np.inexact) and not isinstance(value, float):
+            value = np.asarray(value) if value.itemsize < 8 else repr(value)
+        elif isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, re.Pattern):  # Its own text is cut short.
             value = f"{value.pattern!r} with flags {value.flags}"
         if isinstance(value, str | os.PathLike | bytes | bytearray):
-            self.note(name, str(value) if self.keep_text else _digest(str(value)))
+            text = re.sub(r" 0x[0-9a-f]+>", ">", str(value))  # Addresses always differ.
+            self.note(name, text if self.keep_text else _digest(text))
         elif isinstance(value, _PRINTED):
             self.note(name, str(value))
         elif isinstance(value, int | float | None):
@@ -102,7 +105,7 @@ class _Description:
             value.__code__.co_filename
         ):
             self.note(name, f"{value.__name__}, code {_digest(value.__code__)}")
-            self.add_each(name, reflection.captured(value))
+            self.add_each(name, reflection.captured(value) | vars(value))
         elif inspect.isclass(value) or inspect.ismodule(value):
             self.note(name, value.__name__)
             self.add_each(
@@ -110,13 +113,10 @@ class _Description:
             )
         elif callable(value) and hasattr(value, "__wrapped__"):
             self.add(name, value.__wrapped__, depth)
-        elif inspect.isfunction(value):
-            self.note(name, value.__qualname__)
-            if depth < _MOST_NESTED_LIBRARY_OBJECTS:
-                self.add_each(name, reflection.closure(value), depth + 1)
-        elif inspect.isbuiltin(value) or isinstance(value, np.ufunc):
-            self.note(name, value.__name__)
-        elif isinstance(value, Mapping) and len(value) <= _MOST_NAMED:
+            self._add_opaque(f"{name or 'function'} wrapper", value, depth)
+        elif isinstance(value, collections.defaultdict):
+            self.add(name, (value.default_factory, dict(value)), depth)
+        elif isinstance(value, Mapping) and 0 < len(value) <= _MOST_NAMED:
             self.add_each(name, value, depth)
         elif isinstance(value, Mapping):
             self._add_sequence(name, [*value, *value.values()], depth)
@@ -124,13 +124,24 @@ class _Description:
             self._add_sequence(name, sorted(value, key=repr), depth)
         elif isinstance(value, list | collections.deque):
             self._add_sequence(name, value, depth)
+        elif isinstance(value, ValuesView | KeysView | ItemsView):
+            self._add_sequence(name, list(value), depth)
         else:
-            self.add(name, type(value))
-            is_open = reflection.is_users_class(
-                type(value)
-            ) or dataclasses.is_dataclass(value)
+            self._add_opaque(name, value, depth)
+
+    def _add_opaque(self, name: str, value: Any, depth: int) -> None:
+        if inspect.isfunction(value):
+            self.note(name, value.__code__.co_qualname)
+            self.add_each(name, reflection.closure(value), depth)
+        elif inspect.isbuiltin(value) or isinstance(value, np.ufunc | jnp.ufunc):
+            self.note(name, value.__name__)  # type: ignore[union-attr]
+            if not inspect.ismodule(owner := getattr(value, "__self__", None)):
+                self.add_each(name, {"self": owner}, depth)
+        else:
+            self.add(name, kind := type(value))
+            is_open = reflection.is_users_class(kind) or dataclasses.is_dataclass(kind)
             if is_open or depth < _MOST_NESTED_LIBRARY_OBJECTS:
-                self.add_each(name, _attributes(value), depth + (not is_open))
+                self.add_each(name, contents(value), depth + (not is_open))
 
     def _add_sequence(self, name: str, values: Sequence[Any], depth: int = 0) -> None:
         if reflection.is_users_class(type(values)):
@@ -140,7 +151,7 @@ class _Description:
             if not kinds <= {int, float, str, bool}:
                 inner = _Description(self.keep_text, seen=self.seen)
                 inner.add_each(name, dict(enumerate(values)), depth)
-                values = list(inner.facts.values())
+                values = list(inner.facts.items())
             self.note(name, _digest(list(values)))
         elif kinds <= (
             {int, float, bool, str} if self.keep_text else {int, float, bool}
@@ -153,6 +164,8 @@ class _Description:
         is_key = isinstance(array, jax.Array) and jax.dtypes.issubdtype(
             array.dtype, jax.dtypes.prng_key
         )
+        if isinstance(array, np.ma.MaskedArray):
+            self.add_each(name, {"mask": np.ma.getmaskarray(array)})
         array = np.asarray(jax.random.key_data(array) if is_key else array)
         if array.dtype.kind in "OT":
             return self._add_sequence(name, array.ravel().tolist())
@@ -160,33 +173,12 @@ class _Description:
         self.note(name, f"{array.dtype}{list(array.shape)}, {content}")
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    package = type(value).__module__.partition(".")[0]
-    if dataclasses.is_dataclass(value) and not reflection.is_users_class(type(value)):
-        return {f.name: getattr(value, f.name, None) for f in dataclasses.fields(value)}
-    if reflection.is_users_class(type(value)):
-        slots = {n: getattr(value, n, None) for n in getattr(value, "__slots__", ())}
-        return slots | getattr(value, "__dict__", {})
-    if not jax.tree_util.all_leaves([value]):
-        return {"leaves": jax.tree.leaves(value)}
-    if isinstance(value, np.random.Generator):
-        return {"seed": value.bit_generator.seed_seq.state}  # type: ignore[attr-defined]
-    if package == "scipy" and hasattr(value, "tocoo"):
-        return {"indices": value.tocoo().coords, "entries": value.tocoo().data}
-    if package == "networkx" and hasattr(value, "edges"):
-        return {"nodes": list(value.nodes.data()), "edges": list(value.edges.data())}
-    if hasattr(type(value), "__array__"):
-        values = {"values": np.asarray(getattr(value, "detach", lambda: value)())}
-        labels = getattr(value, "axes", ()) if package == "pandas" else ()
-        return values | {f"axis {k}": axis for k, axis in enumerate(labels)}
-    state = {} if package in _BYSTANDERS else getattr(value, "__dict__", {})
-    return {name: x for name, x in state.items() if not name.startswith("_")}
-
-
 def _digest(value: Any) -> str:
     """Independent of line numbers, addresses and the order of sets."""
     if isinstance(value, types.CodeType):
-        value = value.co_code, value.co_names, [*map(_digest, value.co_consts)]
+        parameters = value.co_varnames[: value.co_argcount + value.co_kwonlyargcount]
+        constants = [*map(_digest, value.co_consts)]
+        value = value.co_code, value.co_names, parameters, constants
     elif isinstance(value, frozenset):
         value = sorted(map(repr, value))
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """The missing cells of a grid as tasks, and the threads that run them."""
 
+import collections
 import concurrent.futures
 import contextlib
 import dataclasses
@@ -73,7 +74,10 @@ class Plan:
         on_cpu = self.devices[0].platform == "cpu"
         if self.lanes == "auto":
             self.lanes = "map" if on_cpu else "vmap"
-        self.chunk = self.chunk or DEFAULT_CHUNK[self.lanes] * len(self.devices)
+        # Processes share a sweep only if their chunks agree, whatever their devices.
+        everywhere = self.devices if is_one else jax.devices(chosen)
+        counts = collections.Counter(device.process_index for device in everywhere)
+        self.chunk = self.chunk or DEFAULT_CHUNK[self.lanes] * max(counts.values())
         # Only a traced function is known to be safe in several threads on one device.
         spare = min(cores(), _MOST_CPU_WORKERS) // len(self.devices) if on_cpu else 1
         self.threads = self.workers or (

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from graphflow.functions import describe_function, describe_values
+from graphflow.functions import RANDOM_STATE, describe_function, describe_values
 from graphflow.sweeps.outcomes import Layout
 
 
@@ -19,6 +19,7 @@ class Identity:
     layout: Layout
     settings: Mapping[str, Any] | None
     ignore: Sequence[str]
+    traced: Sequence[str]
 
     @functools.cached_property
     def record(self) -> dict[str, Any]:
@@ -28,7 +29,9 @@ class Identity:
             "axes": list(self.layout.axes),
             "grid": self.layout.axes,
             "coords": {dim: np.asarray(coords[dim]).tolist() for dim in coords},
+            "traced": sorted(self.traced),
             "float64": jax.enable_x64.value,
+            "matmul precision": jax.default_matmul_precision.value,
             "settings": self._settings(),
         }
         return json.loads(json.dumps(record, default=str))
@@ -37,6 +40,16 @@ class Identity:
         """What the sweep itself has changed, such as a counter, is not a setting."""
         then, now = self.record["settings"], self._settings()
         return {k for k in then | now if repr(then.get(k)) != repr(now.get(k))}
+
+    def require_own_draws(self) -> None:
+        """A resumed sweep, or another process, would repeat a generator's draws."""
+        for name in filter(lambda name: name.endswith(RANDOM_STATE), self.changing()):
+            name = name.removesuffix(f".{RANDOM_STATE}")
+            raise ValueError(
+                f"The cells draw from one generator, {name}, so their results depend "
+                "on which cells ran before. Make it inside the function, from a seed "
+                f"in the grid. If that cannot matter, pass ignore={name!r}."
+            )
 
     def ignores(self, name: str) -> bool:
         return any(

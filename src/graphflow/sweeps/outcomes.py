@@ -136,7 +136,7 @@ class Collector:
 
 def _as_array(name: str, value: Any) -> np.ndarray:
     array = np.array(value)  # A copy, since the function may reuse its buffers.
-    if array.dtype == object:
+    if array.dtype.kind in "OSMm":
         raise TypeError(
             f"Output {name!r} must be an array, a number or text, not a "
             f"{type(value).__name__}."

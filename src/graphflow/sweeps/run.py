@@ -65,17 +65,17 @@ def sweep(
     layout = Layout(checked_axes(grid), dims, coords or {})
     traced, ignore = ([x] if isinstance(x, str) else list(x) for x in (traced, ignore))
     plan = Plan(fn, layout.axes, traced, lanes, chunk, workers)
-    identity = Identity(fn, layout, settings, ignore)
+    identity = Identity(fn, layout, settings, ignore, traced)
     folder = None if out is None else Folder(out, identity)
     hosts = None
     if jax.distributed.is_initialized():
-        hosts = Hosts((identity.record, traced, plan.chunk))
+        hosts = Hosts((identity.record, plan.chunk))
 
     collector = Collector(layout)
     quiet = not progress or jax.process_index() > 0
     with (
         tqdm(total=len(collector.cells), unit="cell", disable=quiet) as bar,
-        contextlib.closing(_finished(plan, folder, hosts)) as batches,
+        contextlib.closing(_finished(plan, identity, folder, hosts)) as batches,
     ):
         for finished in batches:
             collector.add(finished)
@@ -95,11 +95,14 @@ def load(out: str | os.PathLike[str]) -> xr.Dataset:
 
 
 def _finished(
-    plan: Plan, folder: Folder | None, hosts: Hosts | None
+    plan: Plan, identity: Identity, folder: Folder | None, hosts: Hosts | None
 ) -> Generator[Finished, None, None]:
     """What is stored, then this process's chunks, then those of the others."""
+    check_once = functools.cache(identity.require_own_draws)
 
     def stored(finished: Finished) -> Finished:
+        if folder or hosts:
+            check_once()
         if folder:
             folder.store(finished)
         return finished
