@@ -14,6 +14,7 @@ from graphflow.graph import arcs as arc_lists
 from graphflow.graph import interop
 from graphflow.graph.arcs import Arcs, Duplicates
 from graphflow.graph.pattern import Pattern, index_entries
+from graphflow.graph.segments import sum_segments
 from graphflow.graph.sorting import Reversal, gather
 from graphflow.graph.transfer import to_device
 
@@ -221,9 +222,7 @@ class Graph:
     ) -> Shaped[Array, "*graphs_and_rest"]:
         """Sum over real nodes. A batch gives a leading axis with one sum per graph."""
         if self.batch_size:
-            return jax.ops.segment_sum(
-                x, self.graph_index, self.batch_size, indices_are_sorted=True
-            )
+            return sum_segments(x, self.graph_index, self.batch_size)
         return self.zero_padding(x).sum(0)
 
     def zero_padding(

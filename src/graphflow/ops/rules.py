@@ -17,6 +17,7 @@ from jaxtyping import Array
 
 from graphflow.graph import Pattern
 from graphflow.ops.lowerings import Lowerings, has_gpu_kernels
+from graphflow.ops.varying import Varying, result_type
 
 KERNEL_DTYPES = ("float32", "float64")
 
@@ -27,7 +28,7 @@ _ranks: dict[Primitive, tuple[int, ...]] = {}
 
 def define(name: str, ways: Lowerings, ranks: tuple[int, ...]) -> Primitive:
     """`ranks` are those of the operands after the pattern."""
-    primitive = Primitive(f"graphflow_{name}")
+    primitive = Varying(f"graphflow_{name}")
     _ranks[primitive] = (1,) * len(Pattern._fields) + ranks
 
     def anywhere(*operands: Array, **params: bool) -> Array:
@@ -51,7 +52,7 @@ def define(name: str, ways: Lowerings, ranks: tuple[int, ...]) -> Primitive:
 
     def rule(kernel: Callable | None) -> Callable:
         function = functools.partial(by_kernel, kernel) if kernel else anywhere
-        return mlir.lower_fun(function, multiple_results=False)
+        return mlir.lower_fun(_widened(function), multiple_results=False)
 
     def on_cuda(context: Any, *operands: Any, **params: bool) -> Any:
         # An exported program must run on any card, and under later versions of JAX.
@@ -79,7 +80,7 @@ def result_shape(
     batch = sum(batches, ())
     if shapes != expected or dense[0].dtype != dense[-1].dtype or len(batch) > 1:
         raise TypeError(f"Expected one dtype and shapes {expected}: {dense}.")
-    return jax.core.ShapedArray(batch + shape, dense[0].dtype)
+    return result_type(batch + shape, dense[0].dtype, operands)
 
 
 def to_linear_operand(cotangent: Array, operands: Sequence[Any]) -> list[Array | None]:
@@ -87,6 +88,16 @@ def to_linear_operand(cotangent: Array, operands: Sequence[Any]) -> list[Array |
     if linear.aval.shape != cotangent.shape:
         cotangent = cotangent.sum(0)
     return [cotangent if x is linear else None for x in operands]
+
+
+def _widened(function: Callable[..., Array]) -> Callable[..., Array]:
+    """A running sum in half precision would stop growing after 256 terms."""
+
+    def widened(*operands: Array, **params: bool) -> Array:
+        wide = (x.astype(jnp.float32) if x.dtype.itemsize < 4 else x for x in operands)
+        return function(*wide, **params).astype(operands[-1].dtype)
+
+    return widened
 
 
 def _batch_shapes(primitive: Primitive, operands: Sequence[Any]) -> list[tuple]:

@@ -26,6 +26,8 @@ from graphflow.ops.cpu.vectors import (
 _TILE_BYTES = 12 * REGISTER_BYTES
 # Rows wider than a cache line are prefetched this many entries ahead.
 _LOOK_AHEAD = 16
+# A hub is summed in parts: one running sum of like terms rounds the same way each time.
+MOST_TERMS = 256
 
 Kernel = Callable[[int, int, int], int]
 
@@ -51,27 +53,39 @@ def matrix_product(real: type, width: int) -> Kernel:
         def pair(k: Any, channel: int) -> Any:
             return add(term(k, channel), term(k + 1, channel))
 
+        def summed(start: Any, stop: Any, channel: int) -> Any:
+            k, total = start, splat(real(0), tile)
+            if wide:
+                while k < stop:
+                    ahead = columns[min(k + _LOOK_AHEAD, last)]
+                    prefetch(x, ahead * width + channel, tile)
+                    total, k = add(term(k, channel), total), k + 1
+            else:  # One narrow sum would wait on itself at every entry.
+                other = total
+                while k + 4 <= stop:
+                    total = add(total, pair(k, channel))
+                    other, k = add(other, pair(k + 2, channel)), k + 4
+                if k + 2 <= stop:
+                    total, k = add(total, pair(k, channel)), k + 2
+                if k < stop:
+                    other = add(term(k, channel), other)
+                total = add(total, other)
+            return total
+
         for row in range(first_row, stop_row):
             for t in range(tiles):
                 # The last tile overlaps the one before, rather than being shorter.
                 channel = width - tile if t == tiles - 1 else t * tile
-                k, stop = np.intp(offsets[row]), np.intp(offsets[row + 1])
-                total = other = splat(real(0), tile)
-                if wide:
-                    while k < stop:
-                        ahead = columns[min(k + _LOOK_AHEAD, last)]
-                        prefetch(x, ahead * width + channel, tile)
-                        total, k = add(term(k, channel), total), k + 1
-                else:  # One narrow sum would wait on itself at every entry.
-                    while k + 4 <= stop:
-                        total = add(total, pair(k, channel))
-                        other, k = add(other, pair(k + 2, channel)), k + 4
-                    if k + 2 <= stop:
-                        total, k = add(total, pair(k, channel)), k + 2
-                    if k < stop:
-                        other = add(term(k, channel), other)
-                    total = add(total, other)
-                store(out, row * width + channel, total)
+                start, stop = np.intp(offsets[row]), np.intp(offsets[row + 1])
+                place = row * width + channel
+                if stop - start <= MOST_TERMS:
+                    store(out, place, summed(start, stop, channel))
+                    continue
+                store(out, place, splat(real(0), tile))
+                while start < stop:
+                    part = summed(start, min(start + MOST_TERMS, stop), channel)
+                    store(out, place, add(part, load(out, place, tile)))
+                    start += MOST_TERMS
         return 0
 
     return kernel
