@@ -9,6 +9,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
 from graphflow.ops.rules import KERNEL_DTYPES
+from graphflow.ops.varying import Varying, result_type
 
 Function = Callable[..., list[Array]]
 
@@ -27,7 +28,7 @@ def accelerated_primitive(portable: Function, on_cpu: Function) -> Primitive:
 
     def shapes(*operands: Any, **settings: Any) -> list[Any]:
         results = jax.eval_shape(lambda *xs: portable(*xs, **settings), *operands)
-        return [jax.core.ShapedArray(x.shape, x.dtype) for x in results]
+        return [result_type(x.shape, x.dtype, operands) for x in results]
 
     def jvp(primals: Any, tangents: Any, **settings: Any) -> Any:
         def of_moving(moved: dict[int, Array]) -> list[Array]:
@@ -45,7 +46,7 @@ def accelerated_primitive(portable: Function, on_cpu: Function) -> Primitive:
         fit = (x.size and x.dtype.name in ("int32", *KERNEL_DTYPES) for x in operands)
         return (on_cpu if all(fit) else portable)(*operands, **settings)
 
-    primitive = Primitive(f"graphflow{portable.__name__}")
+    primitive = Varying(f"graphflow{portable.__name__}")
     primitive.multiple_results = True
     primitive.def_impl(portable)
     primitive.def_abstract_eval(shapes)
