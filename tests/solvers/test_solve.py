@@ -172,6 +172,18 @@ def test_observing_stores_no_states():
     assert memory.temp_size_in_bytes + memory.output_size_in_bytes < 50 * x.nbytes
 
 
+def test_each_observer_keeps_its_own_custom_derivative():
+    def slope(factor):
+        same = jax.custom_jvp(lambda x: x)
+        same.defjvps(lambda change, *_: factor * change)
+        observe, pair = {"sum": lambda x: same(x).sum()}, gf.Graph.from_edges([0], [1])
+        options = {"solver": gf.solvers.Euler(), "steps": 2, "observe": observe}
+        solve = lambda x: gf.solve(gf.fields.Heat(), pair, x, 1.0, **options)
+        return jax.grad(lambda x: solve(x).observed["sum"][-1])(np.ones(2))
+
+    assert_allclose([slope(1.0), slope(-3.0)], [[1, 1], [-3, -3]], 1e-6)
+
+
 def test_settings_graphs_and_fresh_observers_compile_once():
     traces = []
 

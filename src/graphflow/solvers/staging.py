@@ -43,7 +43,7 @@ class Staged(eqx.Module):
         return self.program.outputs.unflatten(values)
 
 
-def _fingerprint(jaxpr: Jaxpr) -> Hashable:
+def _fingerprint(jaxpr: Jaxpr, in_rule: bool = False) -> Hashable:
     """Equal for two jaxprs only if they compute the same thing."""
     numbers: dict[Any, int] = {}
 
@@ -57,13 +57,18 @@ def _fingerprint(jaxpr: Jaxpr) -> Hashable:
 
     inputs = names([*jaxpr.constvars, *jaxpr.invars])
     equations = tuple(
-        (eqn.primitive, names(eqn.invars), names(eqn.outvars), _parameters(eqn))
+        (
+            eqn.primitive,
+            names(eqn.invars),
+            names(eqn.outvars),
+            _parameters(eqn, in_rule),
+        )
         for eqn in jaxpr.eqns
     )
     return inputs, equations, names(jaxpr.outvars)
 
 
-def _parameters(eqn: Any) -> Hashable:
+def _parameters(eqn: Any, in_rule: bool) -> Hashable:
     def describe(value: Any) -> Hashable:
         if isinstance(value, tuple):
             return tuple(map(describe, value))
@@ -72,13 +77,21 @@ def _parameters(eqn: Any) -> Hashable:
             value, ClosedJaxpr | Jaxpr
         )
         if is_inline and not getattr(value, "consts", None):
-            return _fingerprint(getattr(value, "jaxpr", value))
+            return _fingerprint(getattr(value, "jaxpr", value), in_rule)
         return value
 
-    # A custom derivative is a new object at each trace; its source line is not.
     parameters = dict(eqn.params)
-    if "jvp_jaxpr_fun" in parameters:
-        parameters["jvp_jaxpr_fun"] = parameters[
-            "jvp_jaxpr_fun"
-        ].debug_info.func_src_info
+    if "jvp_jaxpr_fun" in parameters:  # It is a new object at each trace.
+        source = parameters["jvp_jaxpr_fun"].debug_info.func_src_info
+        parameters["jvp_jaxpr_fun"] = source if in_rule else _derivative(eqn)
     return tuple((key, describe(value)) for key, value in parameters.items())
+
+
+def _derivative(eqn: Any) -> Hashable:
+    """What a custom rule computes. It calls its own function, so one level must do."""
+    rule, inputs = eqn.params["jvp_jaxpr_fun"], eqn.invars[eqn.params["num_consts"] :]
+    try:
+        jaxpr, captured, _ = rule.call_wrapped(*(False for _ in inputs))
+    except Exception:  # The rule may refuse, and never be needed.
+        return rule
+    return rule if captured else _fingerprint(jaxpr, in_rule=True)
