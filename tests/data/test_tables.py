@@ -361,6 +361,12 @@ def test_what_is_written_reads_back_and_holds_no_formula(
         assert not any(cell.startswith(tuple("=+-@")) for cell in row)
 
 
+def test_a_column_name_loses_its_apostrophe_too(tmp_path):
+    table = pd.DataFrame({"source": ["a"], "target": ["b"], "-log p": [2.0]})
+    gf.data.write(path := tmp_path / "a.csv", table)
+    assert gf.data.read(path, weight="-log p").graph.edge_weights.tolist() == [2]
+
+
 def test_write_replaces_nothing_unasked(tmp_path):
     gf.data.write(path := tmp_path / "a.csv", pd.DataFrame({"x": [1]}))
     with pytest.raises(FileExistsError, match="replace=True"):

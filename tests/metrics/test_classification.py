@@ -31,3 +31,10 @@ def test_undefined_scores_are_nan():
     assert np.isnan(accuracy(np.full((200, 2), np.nan), LABELS))
     assert np.isnan(roc_auc(np.full(200, np.nan), LABELS))
     assert np.isnan(roc_auc(np.arange(200), np.ones(200, int)))
+
+
+def test_lists_are_read_and_node_indices_are_no_mask():
+    assert accuracy([[1, 0], [1, 0]], [0, 1], [True, False]) == 1
+    assert roc_auc([0.1, 0.3, 0.2], [0, 1, 1]) == 1
+    with pytest.raises(ValueError, match="one boolean per node"):
+        accuracy(np.eye(4), [0, 1, 0, 0], np.arange(4))

@@ -91,3 +91,10 @@ def test_calculus_without_edges():
     value, slope = jax.jit(jax.value_and_grad(total))(np.ones((3, 2)))
     assert value == 0
     assert_allclose(slope, np.zeros((3, 2)))
+
+
+def test_integers_are_dropped_like_floats_and_complex_numbers_refused():
+    kept = gf.ops.dropout(np.ones(99, int), 0.5, jax.random.key(0))
+    assert set(kept.tolist()) == {0, 2}
+    with pytest.raises(TypeError, match="real numbers"):
+        gf.ops.propagate(gf.Graph.from_edges([0], [1]), [1j, 2])

@@ -26,7 +26,9 @@ def as_float(x: ArrayLike) -> Float[Array, "..."]:
     if isinstance(x, jax.Array) and x.dtype == np.float32 and not x.weak_type:
         return x  # The general case takes as long as a small metric.
     x = jnp.asarray(detached(x))
-    return x.astype(x.dtype if jnp.issubdtype(x.dtype, jnp.inexact) else float)
+    if jnp.iscomplexobj(x):
+        raise TypeError(f"Expected real numbers, not {x.dtype}.")
+    return x.astype(x.dtype if jnp.issubdtype(x.dtype, jnp.floating) else float)
 
 
 def propagate(

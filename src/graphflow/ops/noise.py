@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from graphflow.checks import require_between
+from graphflow.ops.messages import as_float
 
 
 def dropout(
@@ -18,6 +19,7 @@ def dropout(
     """
     if not isinstance(rate, jax.core.Tracer):
         require_between(0, 1, rate=np.asarray(rate).item())
+    x = as_float(x)
     if key is None:
         return x
     words = jax.random.bits(key, (-(-x.size // 4),), jnp.uint32)

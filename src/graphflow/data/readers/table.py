@@ -18,6 +18,7 @@ from graphflow.data.readers.contents import listing
 from graphflow.data.readers.layout import SEPARATORS, IsHeader, Layout
 from graphflow.data.readers.limits import ReadError, read_text
 from graphflow.data.readers.strings import may_be_blank
+from graphflow.files import FORMULA
 
 Decimal = Literal[".", ","]
 
@@ -112,7 +113,7 @@ class Table:
 
     def with_header(self) -> Self:
         """The first row becomes the names."""
-        cells = self.cells.slice(1).rename_columns(self.row(0))
+        cells = self.cells.slice(1).rename_columns([*map(_name, self.row(0))])
         return dataclasses.replace(
             self, cells=cells, places=self.places[1:], named=True
         )
@@ -120,6 +121,10 @@ class Table:
     def take(self, rows: np.ndarray) -> Self:
         places = np.asarray(self.places)[rows]
         return dataclasses.replace(self, cells=self.cells.take(rows), places=places)
+
+
+def _name(cell: str) -> str:
+    return re.sub(f"^'({FORMULA})", r"\1", cell.strip())
 
 
 def key(name: str) -> str:
@@ -153,7 +158,7 @@ def read_table(
     names = shape.names or [str(k + 1) for k in range(len(columns))]
     return Table(
         path,
-        pa.table(columns, [name.strip() for name in names]),
+        pa.table(columns, [*map(_name, names)]),
         lines,
         named=shape.names is not None,
         dialect=dialect._replace(separator=separator),
