@@ -32,6 +32,7 @@ def test_half_precision_is_rounded_once(dtype):
     shares = gf.ops.edge_softmax(graph, jnp.zeros(2 * 4096, dtype))
     assert total.dtype == shares.dtype == dtype
     assert total[0].tolist() == [4096] * 3 and float(shares[0]) == 1 / 4096
+    assert gf.batch([star(4095)]).sum_per_graph(jnp.ones(4096, dtype)) == 4096
 
 
 def test_the_graphs_of_a_batch_keep_four_digits():

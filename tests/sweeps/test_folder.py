@@ -12,6 +12,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import networkx
+import numba
 import numpy as np
 import optax
 import pandas as pd
@@ -22,6 +23,7 @@ import xarray as xr
 from flax import nnx
 
 import graphflow as gf
+from graphflow.functions import describe_function
 
 GRID = {"a": [1, 2]}
 
@@ -237,11 +239,26 @@ def test_another_function_is_refused(tmp_path, first, second):
 )
 def test_cells_that_share_a_generator_are_refused_at_once(tmp_path, rng, draw):
     calls = []
-    fn = lambda a: {"y": calls.append(a) or getattr(rng, draw)()}
+    fn = lambda a: {"y": calls.append(a) or (a and getattr(rng, draw)())}
+    grid = {"a": [0, 1, 2]}
     with pytest.raises(ValueError, match="draw from one generator, rng"):
-        gf.sweep(fn, GRID, tmp_path, workers=1)
-    assert calls == [1] and contents(tmp_path) == {}
-    assert gf.sweep(fn, GRID, tmp_path, ignore="rng").ok.all()
+        gf.sweep(fn, grid, tmp_path, workers=1)
+    assert calls == [0, 1] and gf.sweeps.load(tmp_path).ok.sum() == 1
+    assert gf.sweep(fn, grid, tmp_path, ignore="rng").ok.all()
+
+
+def test_calling_a_wrapped_function_or_seeding_changes_no_description():
+    mesh, seed = jax.sharding.Mesh(jax.devices()[:1], "data"), random.seed
+    whole = {"in_specs": jax.P(), "out_specs": jax.P()}
+    mapped = jax.shard_map(jnp.sin, mesh=mesh, **whole)
+    compiled, sparse = numba.njit(lambda x: x), networkx.density
+
+    def fn():
+        return seed(1), mapped(1.0), compiled(1), sparse(networkx.Graph()), mesh.size
+
+    before = describe_function(fn)
+    fn()
+    assert describe_function(fn) == before
 
 
 def test_an_edit_deep_in_the_users_package_is_refused(tmp_path, monkeypatch):

@@ -1,6 +1,9 @@
 """Fingerprints of functions and of what they capture."""
 
-from graphflow.functions.contents import RANDOM_STATE
-from graphflow.functions.description import describe_function, describe_values
+from graphflow.functions.description import (
+    captured_generators,
+    describe_function,
+    describe_values,
+)
 
-__all__ = ["RANDOM_STATE", "describe_function", "describe_values"]
+__all__ = ["captured_generators", "describe_function", "describe_values"]

@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from graphflow.functions import reflection
-from graphflow.functions.contents import contents
+from graphflow.functions.contents import contents, generator_state, transformations
 
 # The entries of a larger container are not named one by one.
 _MOST_NAMED = 64
@@ -51,6 +51,12 @@ def describe_values(values: Mapping[str, Any]) -> dict[str, Any]:
     return description.facts
 
 
+def captured_generators(fn: Any) -> dict[str, Any]:
+    """The generators of random numbers among what a function captures, by name."""
+    (description := _Description(keep_text=False)).add("", fn)
+    return {name: x for name, x in description.seen.values() if generator_state(x)}
+
+
 @dataclasses.dataclass
 class _Description:
     keep_text: bool
@@ -77,8 +83,7 @@ class _Description:
         if isinstance(value, re.Pattern):  # Its own text is cut short.
             value = f"{value.pattern!r} with flags {value.flags}"
         if isinstance(value, str | os.PathLike | bytes | bytearray):
-            text = re.sub(r" 0x[0-9a-f]+>", ">", str(value))  # Addresses always differ.
-            self.note(name, text if self.keep_text else _digest(text))
+            self.note(name, str(value) if self.keep_text else _digest(str(value)))
         elif isinstance(value, _PRINTED):
             self.note(name, str(value))
         elif isinstance(value, int | float | None):
@@ -113,7 +118,8 @@ class _Description:
             )
         elif callable(value) and hasattr(value, "__wrapped__"):
             self.add(name, value.__wrapped__, depth)
-            self._add_opaque(f"{name or 'function'} wrapper", value, depth)
+            if how := transformations(value):
+                self.note(f"{name or 'function'}.wrapper", _digest(how))
         elif isinstance(value, collections.defaultdict):
             self.add(name, (value.default_factory, dict(value)), depth)
         elif isinstance(value, Mapping) and 0 < len(value) <= _MOST_NAMED:

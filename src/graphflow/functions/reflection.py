@@ -14,6 +14,7 @@ from typing import Any
 
 _LIBRARIES = (
     "<frozen",
+    "<class 'networkx",  # It compiles its functions at their first call.
     f"{Path(__file__).parents[1]}{os.sep}",
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),

@@ -12,7 +12,10 @@ def sum_segments(
     x: Shaped[Array, "rows *rest"], segments: Int[Array, " rows"], count: int
 ) -> Shaped[Array, "count *rest"]:
     """`segments` is sorted. Rows of segment `count` are left out."""
-    if len(x) > 4 * _BLOCK and jnp.issubdtype(x.dtype, jnp.floating):
+    is_float = jnp.issubdtype(x.dtype, jnp.floating)
+    if is_float and x.dtype.itemsize < 4:
+        return sum_segments(x.astype(jnp.float32), segments, count).astype(x.dtype)
+    if is_float and len(x) > 4 * _BLOCK:
         parts = segments + jnp.arange(len(x), dtype=segments.dtype) // _BLOCK
         size = count + 1 + len(x) // _BLOCK
         x = jax.ops.segment_sum(x, parts, size, indices_are_sorted=True)

@@ -80,11 +80,11 @@ def _parameters(eqn: Any, in_rule: bool) -> Hashable:
             return _fingerprint(getattr(value, "jaxpr", value), in_rule)
         return value
 
-    parameters = dict(eqn.params)
-    if "jvp_jaxpr_fun" in parameters:  # It is a new object at each trace.
-        source = parameters["jvp_jaxpr_fun"].debug_info.func_src_info
+    parameters = {key: describe(value) for key, value in eqn.params.items()}
+    if rule := eqn.params.get("jvp_jaxpr_fun"):  # It is a new object at each trace.
+        source = rule.debug_info.func_src_info
         parameters["jvp_jaxpr_fun"] = source if in_rule else _derivative(eqn)
-    return tuple((key, describe(value)) for key, value in parameters.items())
+    return tuple(parameters.items())
 
 
 def _derivative(eqn: Any) -> Hashable:
@@ -92,6 +92,7 @@ def _derivative(eqn: Any) -> Hashable:
     rule, inputs = eqn.params["jvp_jaxpr_fun"], eqn.invars[eqn.params["num_consts"] :]
     try:
         jaxpr, captured, _ = rule.call_wrapped(*(False for _ in inputs))
-    except Exception:  # The rule may refuse, and never be needed.
+        constants = tuple(np.asarray(x).tobytes() for x in captured)
+    except Exception:  # The rule may hold a tracer, or refuse and never be needed.
         return rule
-    return rule if captured else _fingerprint(jaxpr, in_rule=True)
+    return _fingerprint(jaxpr, in_rule=True), constants

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from graphflow.functions import RANDOM_STATE, describe_function, describe_values
+from graphflow.functions import captured_generators, describe_function, describe_values
 from graphflow.sweeps.outcomes import Layout
 
 
@@ -41,15 +41,23 @@ class Identity:
         then, now = self.record["settings"], self._settings()
         return {k for k in then | now if repr(then.get(k)) != repr(now.get(k))}
 
-    def require_own_draws(self) -> None:
-        """A resumed sweep, or another process, would repeat a generator's draws."""
-        for name in filter(lambda name: name.endswith(RANDOM_STATE), self.changing()):
-            name = name.removesuffix(f".{RANDOM_STATE}")
-            raise ValueError(
-                f"The cells draw from one generator, {name}, so their results depend "
-                "on which cells ran before. Make it inside the function, from a seed "
-                f"in the grid. If that cannot matter, pass ignore={name!r}."
-            )
+    def watch_generators(self) -> Callable[[], None]:
+        """A check that raises once a cell has drawn from a generator that all share."""
+        found = captured_generators(self.fn) if self.settings is None else {}
+        shared = {name: x for name, x in found.items() if not self.ignores(name)}
+        state = lambda name: describe_values({name: shared[name]})
+        before = {name: state(name) for name in shared}
+
+        def check() -> None:
+            for name in (name for name in shared if state(name) != before[name]):
+                raise ValueError(
+                    f"The cells draw from one generator, {name}, so a resumed sweep or "
+                    "another process would repeat its draws. Make it inside the "
+                    "function, from a seed in the grid. If it decides nothing, pass "
+                    f"ignore={name!r}."
+                )
+
+        return check
 
     def ignores(self, name: str) -> bool:
         return any(

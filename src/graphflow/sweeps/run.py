@@ -98,11 +98,10 @@ def _finished(
     plan: Plan, identity: Identity, folder: Folder | None, hosts: Hosts | None
 ) -> Generator[Finished, None, None]:
     """What is stored, then this process's chunks, then those of the others."""
-    check_once = functools.cache(identity.require_own_draws)
+    require_own_draws = identity.watch_generators() if folder or hosts else lambda: None
 
     def stored(finished: Finished) -> Finished:
-        if folder or hosts:
-            check_once()
+        require_own_draws()
         if folder:
             folder.store(finished)
         return finished
