@@ -52,6 +52,14 @@ def test_a_failed_lane_is_nan_and_spares_the_others():
         assert np.isnan(output[1:]).all()
 
 
+def test_invalid_times_spoil_the_gradient_in_a_coefficient_and_in_t1():
+    def final(rate, t1):
+        return gf.solve(rate * SQUARE, POINT, np.full(1, 0.25), t1).state[0]
+
+    slopes = jax.vmap(jax.grad(final, (0, 1)), (None, 0))(1.0, jnp.array([2.0, -1]))
+    assert_allclose(slopes, [[0.5, np.nan], [0.25, np.nan]], 1e-3)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

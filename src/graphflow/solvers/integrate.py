@@ -143,7 +143,7 @@ def _solve(
         ts = t1 * jnp.linspace(0, 1, (steps or DEFAULT_INTERVALS) + 1, dtype=t1.dtype)
     # Bad times fail their own lane here; diffrax would abort every lane of a vmap.
     valid = inputs.times_are_valid(t1, ts, jnp)
-    t1 = jnp.where(valid, t1, 0)
+    t1 = _or_an_instant(t1, valid)
     safe_ts = None if ts is None else jnp.where(valid & (ts <= t1), ts, t1)
 
     x0 = jax.tree.map(graph.zero_padding, x0)
@@ -208,6 +208,14 @@ def _solve(
     speed = stability.speed_bound(field, graph, ctx, solver) if steps else None
     return Solution(state, ts, observed, ok, stats), speed
 
+
+@jax.custom_jvp
+def _or_an_instant(t1: Scalar, valid: Array) -> Scalar:
+    """Through a step, however short, a failure's NaN reaches every gradient."""
+    return jnp.where(valid, t1, jnp.finfo(t1.dtype).eps ** 2)
+
+
+_or_an_instant.defjvps(lambda change, *_: change, None)
 
 _solve_on_all = eqx.filter_jit(_solve)
 _solve_on_one_core = eqx.filter_jit(_solve, compiler_options=ONE_CORE)  # type: ignore[call-overload]
