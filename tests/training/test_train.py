@@ -1,8 +1,10 @@
+import contextlib
 import dataclasses
 import functools
 import json
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from unittest import mock
@@ -17,6 +19,8 @@ import graphflow as gf
 from graphflow import models
 from graphflow.cli import main
 from graphflow.training import loop
+from graphflow.training.protocol import Protocol
+from graphflow.training.trainer import Trainer
 
 DATA = toy()
 MLP = models.MLP(width=8, epochs=60)
@@ -76,6 +80,27 @@ def test_runs_side_by_side_are_those_in_turn(tmp_path):
         for run, expected in zip(runs, in_turn, strict=True):
             assert_allclose(run.history, expected.history, atol=1e-4)
             assert_allclose(run.logits, expected.logits, atol=1e-3)
+
+
+def test_a_field_may_hold_a_random_key(tmp_path):
+    field = lambda width, rngs: gf.fields.Dropout(gf.fields.Heat(), 0.1, rngs())
+    model = models.Flow(make_field=field, width=4, epochs=3, solver="euler")
+    runs = train(model, num_splits=2, side_by_side=2, out=tmp_path).runs
+    again = train(model, num_splits=2, side_by_side=2, out=tmp_path).runs
+    assert_array_equal(again[1].logits, runs[1].logits)
+    assert again[1].layers.field.key == runs[1].layers.field.key
+    assert runs[0].layers.field.key != runs[1].layers.field.key
+
+
+def test_a_stop_during_one_save_still_saves_the_other_runs():
+    model, stop, folder = MLP.replace(patience=12), threading.Event(), mock.Mock()
+    folder.restore.side_effect = lambda k, fresh: fresh
+    folder.save.side_effect = lambda k, progress: stop.set()
+    protocol = Protocol.choose(DATA, None, None, seeds=4)
+    trainer = Trainer(model, protocol, model.prepare(DATA), folder)
+    with contextlib.suppress(ValueError):
+        trainer._train([0, 1, 2, 3], 4, np.inf, stop, lambda epochs: None)
+    assert {call.args[0] for call in folder.save.call_args_list} == {0, 1, 2, 3}
 
 
 def test_averaging_scores_the_moving_average_of_the_weights():

@@ -96,9 +96,15 @@ class Folder:
             arrays = manager.restore(
                 epoch, args=ocp.args.StandardRestore(_named(fresh))
             )
-        fill = lambda path, leaf: (
-            jax.numpy.asarray(arrays[_name(path)]) if leaf.size else leaf
-        )
+
+        def fill(path: Any, leaf: jax.Array) -> jax.Array:
+            if not leaf.size:
+                return leaf
+            array = jax.numpy.asarray(arrays[_name(path)])
+            if is_key(leaf):
+                return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
+            return array
+
         return jax.tree.map_with_path(fill, fresh)
 
     def _manager(self, run: int) -> Any:
@@ -116,6 +122,11 @@ class Folder:
         return ocp.CheckpointManager(self.path / f"run-{run}", options=options)
 
 
+def is_key(leaf: Any) -> bool:
+    """A layer may hold a random key, which NumPy cannot."""
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="-")
 
@@ -123,4 +134,5 @@ def _name(path: Any) -> str:
 def _named(progress: Progress) -> dict[str, np.ndarray]:
     """Orbax stores no empty arrays."""
     leaves = jax.tree.leaves_with_path(progress)
-    return {_name(path): np.array(leaf) for path, leaf in leaves if leaf.size}
+    plain = lambda leaf: np.array(jax.random.key_data(leaf) if is_key(leaf) else leaf)
+    return {_name(path): plain(leaf) for path, leaf in leaves if leaf.size}

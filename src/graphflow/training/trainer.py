@@ -6,15 +6,17 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from tqdm.auto import tqdm
 
 from graphflow import models
 from graphflow.threads import with_jax_settings
 from graphflow.training import loop
-from graphflow.training.checkpoints import Folder
+from graphflow.training.checkpoints import Folder, is_key
 from graphflow.training.protocol import Protocol
 from graphflow.training.results import Run
 
@@ -63,11 +65,11 @@ class Trainer:
         # A smaller group repeats a run, rather than compile a program of its own.
         filled = np.resize(group, lanes).tolist()
         tasks = self._task([self.protocol.runs[k][0] for k in filled])
-        states = jax.device_get([self.resume(k) for k in filled])
-        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *states)
+        stacked = jax.tree.map(_stack, *map(self.resume, filled))
         stored, finished = stacked.epoch.copy(), stacked.finished
         saved, shown, stacked = time.monotonic(), 0, jax.device_put(stacked)
-        while not (finished.all() or stop.is_set()):
+        is_over = finished.all() or stop.is_set()
+        while not is_over:
             stacked = loop.run_side_by_side(
                 self.model, tasks, stacked, self.protocol.metric
             )
@@ -75,7 +77,9 @@ class Trainer:
             done = int(epochs[: len(group)].sum())
             report_epochs(done - shown)
             shown = done
-            is_due = time.monotonic() - saved >= checkpoint_seconds or stop.is_set()
+            # Read once: a stop that comes during the saves must lead to another save.
+            is_over = finished.all() or stop.is_set()
+            is_due = time.monotonic() - saved >= checkpoint_seconds or is_over
             for lane, k in enumerate(group):
                 is_new = epochs[lane] > stored[lane]
                 if self.folder and is_new and (is_due or finished[lane]):
@@ -130,6 +134,12 @@ class Trainer:
         return loop.Task.of(self.inputs, labels, masks, split)
 
 
+def _stack(*leaves: jax.Array) -> Any:
+    """On the host, where no shape needs compiling."""
+    return jnp.stack(leaves) if is_key(leaves[0]) else np.stack(leaves)
+
+
 def _lane(stacked: loop.Progress, lane: int) -> loop.Progress:
     """A copy: the next round may overwrite the stack."""
-    return jax.tree.map(lambda leaf: np.array(leaf[lane]), jax.device_get(stacked))
+    own = lambda x: x[lane] if is_key(x) else np.array(np.asarray(x)[lane])
+    return jax.tree.map(own, stacked)
