@@ -196,3 +196,22 @@ def test_bad_arguments_are_named(grid, options, message):
 def test_outputs_must_be_a_dict_of_arrays(returned):
     with pytest.raises(TypeError, match="not a"):
         gf.sweep(lambda a: returned, {"a": [1]})
+
+
+def test_traced_cells_run_their_python_in_turn_and_are_named():
+    shared = {}
+
+    def cell(k, a):
+        shared["k"] = k
+        time.sleep(0.02)
+        return {"y": a * (1 / (3 - shared["k"]))}
+
+    results = gf.sweep(cell, {"k": [1, 2], "a": [1.0]}, traced="a", workers=2)
+    assert results.y.values.tolist() == [[0.5], [1]]
+    with pytest.raises(ZeroDivisionError, match="cells with k=3"):
+        gf.sweep(cell, {"k": [3], "a": [1.0]}, traced="a")
+
+
+def test_a_cell_of_several_solves_reports_its_first_failure():
+    cell = lambda k: {"ok": [True, False, False], "status": [0, 2, 1]}
+    assert gf.sweep(cell, {"k": [0]}).status.item() == "out of steps"

@@ -78,7 +78,7 @@ class Plan:
         everywhere = self.devices if is_one else jax.devices(chosen)
         counts = collections.Counter(device.process_index for device in everywhere)
         self.chunk = self.chunk or DEFAULT_CHUNK[self.lanes] * max(counts.values())
-        # Only a traced function is known to be safe in several threads on one device.
+        # Only a compiled function is known to be safe in several threads on one device.
         spare = min(cores(), _MOST_CPU_WORKERS) // len(self.devices) if on_cpu else 1
         self.threads = self.workers or (
             max(spare, 1) if self.traced else len(self.devices)
@@ -123,6 +123,14 @@ class Plan:
             error.add_note(f"In the cell {describe(cell)}.")
             raise
 
+    def _trace(self, static: Cell, /, **traced: Any) -> Any:
+        try:
+            return self.fn(**static, **traced)
+        except Exception as error:
+            if static:
+                error.add_note(f"In the cells with {describe(static)}.")
+            raise
+
     def _traced_tasks(self, missing: dict[int, Cell]) -> Iterator[Task]:
         """One program for each combination of the other axes, one task per chunk."""
         static = [name for name in self.axes if name not in self.traced]
@@ -134,10 +142,12 @@ class Plan:
         # depend on what is missing: a resumed sweep runs the very same program.
         total = math.prod(len(self.axes[name]) for name in self.traced)
         size = math.ceil(total / math.ceil(total / (self.chunk or total)))
-        room = Room(self.devices)
+        room, tracing = Room(self.devices), threading.Lock()
         for values, group in groups.items():
-            fn = functools.partial(self.fn, **dict(zip(static, values, strict=True)))
-            program = Program(fn, example, self.lanes, size, self.devices, room)
+            fn = functools.partial(self._trace, dict(zip(static, values, strict=True)))
+            program = Program(
+                fn, example, self.lanes, size, self.devices, room, tracing
+            )
             for start in range(0, len(group), size):
                 part = group[start : start + size]
                 yield Task(part, functools.partial(program, [missing[k] for k in part]))

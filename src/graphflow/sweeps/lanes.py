@@ -49,7 +49,8 @@ class Program:
     """`fn` for one combination of the static axes. It compiles on first use.
 
     `example` has a value of each traced axis' dtype. `size` is the most cells in one
-    call, and shrinks until a call fits in the `room`.
+    call, and shrinks until a call fits in the `room`. A sweep's programs share the
+    `tracing` lock, since only the compiled `fn` is known to be safe in several threads.
     """
 
     def __init__(
@@ -60,11 +61,12 @@ class Program:
         size: int,
         devices: Sequence[Any],
         room: Room,
+        tracing: threading.Lock,
     ) -> None:
         self.fn, self.example, self.lanes, self.room = fn, example, lanes, room
         self.mesh = Mesh(np.array(devices[:size]), ("cells",))
         self.per_device = math.ceil(size / self.mesh.size)
-        self._lock = threading.Lock()
+        self._lock, self._tracing = threading.Lock(), tracing
         self._compiled: Any = None
 
     def __call__(self, cells: Sequence[Cell]) -> list[Outcome]:
@@ -82,7 +84,8 @@ class Program:
 
     def _compile(self) -> None:
         # Traced outside shard_map, within which diffrax's gradient fails.
-        staged = Staged(lambda cell: self.fn(**cell), self.example)
+        with self._tracing:
+            staged = Staged(lambda cell: self.fn(**cell), self.example)
         self._staged = jax.device_put(staged, self._sharding())
         while True:
             arguments = self._staged, self._columns([self.example])

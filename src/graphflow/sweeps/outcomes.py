@@ -34,8 +34,9 @@ class Outcome:
             )
         values = {name: _as_array(name, value) for name, value in returned.items()}
         ok = bool(np.all(values.pop("ok", True)))
-        status = np.asarray(values.pop("status", "ok")).item()
-        text = str(_STATUS_TEXT.get(status, status))
+        statuses = np.ravel(values.pop("status", "ok")).tolist()
+        texts = (str(_STATUS_TEXT.get(status, status)) for status in statuses)
+        text = next((text for text in texts if text != "ok"), "ok")
         return cls(ok, "failed" if text == "ok" and not ok else text, values)
 
     @property
