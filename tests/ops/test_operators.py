@@ -96,5 +96,5 @@ def test_calculus_without_edges():
 def test_integers_are_dropped_like_floats_and_complex_numbers_refused():
     kept = gf.ops.dropout(np.ones(99, int), 0.5, jax.random.key(0))
     assert set(kept.tolist()) == {0, 2}
-    with pytest.raises(TypeError, match="real numbers"):
+    with pytest.raises(ValueError, match="must be real"):
         gf.ops.propagate(gf.Graph.from_edges([0], [1]), [1j, 2])

@@ -84,7 +84,7 @@ def test_refuses_a_bad_k(k):
 
 @pytest.mark.parametrize("points", [normal(5), 1j * normal(5, 2)])
 def test_refuses_bad_points(points):
-    with pytest.raises(ValueError, match="points must be real and of shape"):
+    with pytest.raises(ValueError, match="must be real"):
         knn_graph(points, 2)
 
 

@@ -27,7 +27,7 @@ def as_float(x: ArrayLike) -> Float[Array, "..."]:
         return x  # The general case takes as long as a small metric.
     x = jnp.asarray(detached(x))
     if jnp.iscomplexobj(x):
-        raise TypeError(f"Expected real numbers, not {x.dtype}.")
+        raise ValueError(f"Values must be real, not {x.dtype}.")
     return x.astype(x.dtype if jnp.issubdtype(x.dtype, jnp.floating) else float)
 
 
