@@ -21,24 +21,22 @@ def total(real: type, transpose: bool, signed: bool) -> Kernel:
         buffers = at(address, ADDRESS)
         offsets, listed = at(buffers[0], np.int32), at(buffers[1], np.int32)
         values, out = at(buffers[2], real), at(buffers[3], real)
-        zeros, ones = splat(real(0), _STRIDE), splat(real(1), _STRIDE)
+        zeros = splat(real(0), _STRIDE)
         for row in range(first_row, stop_row):
             start, stop = np.intp(offsets[row]), np.intp(offsets[row + 1])
-            if transpose:
-                summed, negative = np.float64(0), 0
+            if transpose or stop - start > _STRIDE * MOST_TERMS:
+                precise, negative = np.float64(0), 0
                 for k in range(start, stop):
-                    summed += values[listed[k]]
-                    negative |= values[listed[k]] < 0
+                    value = values[listed[k] if transpose else k]
+                    precise, negative = precise + value, negative | (value < 0)
+                summed = real(precise)
             else:
                 sums = load_some(values, start, stop - start, _STRIDE)
                 negative = below(sums, zeros)
-                summed = np.float64(0)
                 for k in range(start + _STRIDE, stop, _STRIDE):
-                    if (k - start) % (_STRIDE * MOST_TERMS) == 0:
-                        summed, sums = summed + dot(sums, ones), zeros
                     more = load_some(values, k, stop - k, _STRIDE)
                     sums, negative = add(sums, more), negative | below(more, zeros)
-                summed += dot(sums, ones)
+                summed = dot(sums, splat(real(1), _STRIDE))
             out[row] = summed if signed or not negative else np.nan
         return 0
 
