@@ -82,9 +82,15 @@ def test_refuses_a_bad_k(k):
         knn_graph(normal(5, 2), k)
 
 
-@pytest.mark.parametrize("points", [normal(5), 1j * normal(5, 2)])
-def test_refuses_bad_points(points):
-    with pytest.raises(ValueError, match="must be real"):
+@pytest.mark.parametrize(
+    ("points", "message"),
+    [
+        (normal(5), "points must be real and of shape"),
+        (1j * normal(5, 2), "Values must be real, not complex"),
+    ],
+)
+def test_refuses_bad_points(points, message):
+    with pytest.raises(ValueError, match=message):
         knn_graph(points, 2)
 
 
