@@ -21,6 +21,7 @@ import numpy as np
 
 from graphflow.functions import reflection
 from graphflow.functions.contents import contents, generator_state, transformations
+from graphflow.keys import without_key_type
 
 # The entries of a larger container are not named one by one.
 _MOST_NAMED = 64
@@ -167,12 +168,9 @@ class _Description:
             self.add_each(name, dict(enumerate(values)), depth)
 
     def _add_array(self, name: str, array: Any) -> None:
-        is_key = isinstance(array, jax.Array) and jax.dtypes.issubdtype(
-            array.dtype, jax.dtypes.prng_key
-        )
         if isinstance(array, np.ma.MaskedArray):
             self.add_each(name, {"mask": np.ma.getmaskarray(array)})
-        array = np.asarray(jax.random.key_data(array) if is_key else array)
+        array = np.asarray(without_key_type(array))
         if array.dtype.kind in "OT":
             return self._add_sequence(name, array.ravel().tolist())
         content = hashlib.sha256(array.ravel().view(np.uint8).data).hexdigest()[:16]

@@ -138,7 +138,7 @@ def _solve(
     """With fixed steps, also the `stability.speed_bound`."""
     # Over no time diffrax takes no step, and so would lose the derivative in t1.
     is_lost = guard.is_differentiated(t1) & (t1 == 0)
-    t1 += jnp.where(is_lost, jnp.finfo(t1.dtype).eps ** 2, 0)
+    t1 = _or_an_instant(t1, ~is_lost)
     if observers is not None and ts is None:
         ts = t1 * jnp.linspace(0, 1, (steps or DEFAULT_INTERVALS) + 1, dtype=t1.dtype)
     # Bad times fail their own lane here; diffrax would abort every lane of a vmap.
@@ -210,9 +210,9 @@ def _solve(
 
 
 @jax.custom_jvp
-def _or_an_instant(t1: Scalar, valid: Array) -> Scalar:
-    """Through a step, however short, a failure's NaN reaches every gradient."""
-    return jnp.where(valid, t1, jnp.finfo(t1.dtype).eps ** 2)
+def _or_an_instant(t1: Scalar, keep: Array) -> Scalar:
+    """A step, however short, carries every gradient, and a failure's NaN too."""
+    return jnp.where(keep, t1, jnp.finfo(t1.dtype).eps ** 2)
 
 
 _or_an_instant.defjvps(lambda change, *_: change, None)

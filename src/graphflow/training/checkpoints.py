@@ -17,6 +17,7 @@ import numpy as np
 
 from graphflow.data import Splits
 from graphflow.files import Output
+from graphflow.keys import is_key, without_key_type
 from graphflow.training.loop import Progress
 
 FORMAT_VERSION = 1
@@ -122,11 +123,6 @@ class Folder:
         return ocp.CheckpointManager(self.path / f"run-{run}", options=options)
 
 
-def is_key(leaf: Any) -> bool:
-    """A layer may hold a random key, which NumPy cannot."""
-    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-
-
 def _name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="-")
 
@@ -134,5 +130,8 @@ def _name(path: Any) -> str:
 def _named(progress: Progress) -> dict[str, np.ndarray]:
     """Orbax stores no empty arrays."""
     leaves = jax.tree.leaves_with_path(progress)
-    plain = lambda leaf: np.array(jax.random.key_data(leaf) if is_key(leaf) else leaf)
-    return {_name(path): plain(leaf) for path, leaf in leaves if leaf.size}
+    return {
+        _name(path): np.array(without_key_type(leaf))
+        for path, leaf in leaves
+        if leaf.size
+    }

@@ -14,9 +14,10 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from graphflow import models
+from graphflow.keys import is_key
 from graphflow.threads import with_jax_settings
 from graphflow.training import loop
-from graphflow.training.checkpoints import Folder, is_key
+from graphflow.training.checkpoints import Folder
 from graphflow.training.protocol import Protocol
 from graphflow.training.results import Run
 

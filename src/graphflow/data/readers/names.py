@@ -14,7 +14,7 @@ from graphflow.data.readers.contents import listing
 from graphflow.data.readers.numbers import MISSING, numbers
 from graphflow.data.readers.strings import natural_numbers, sort_order
 from graphflow.data.readers.table import Table
-from graphflow.files import FORMULA
+from graphflow.files import GUARDED_FORMULA
 from graphflow.graph import loops
 from graphflow.graph.arcs import MAX_SIZE
 from graphflow.graph.sorting import gather
@@ -106,7 +106,7 @@ def clean(cells: pd.Series) -> pd.Series:
     if not pc.all(pc.string_is_ascii(pa.array(cells))).as_py():
         cells = cells.str.normalize("NFC")
     if cells.str.startswith("'").any():
-        cells = cells.str.replace(f"^'({FORMULA})", r"\1", regex=True)
+        cells = cells.str.replace(GUARDED_FORMULA, r"\1", regex=True)
     return cells
 
 

@@ -18,7 +18,7 @@ from graphflow.data.readers.contents import listing
 from graphflow.data.readers.layout import SEPARATORS, IsHeader, Layout
 from graphflow.data.readers.limits import ReadError, read_text
 from graphflow.data.readers.strings import may_be_blank
-from graphflow.files import FORMULA
+from graphflow.files import GUARDED_FORMULA
 
 Decimal = Literal[".", ","]
 
@@ -124,7 +124,7 @@ class Table:
 
 
 def _name(cell: str) -> str:
-    return re.sub(f"^'({FORMULA})", r"\1", cell.strip())
+    return re.sub(GUARDED_FORMULA, r"\1", cell.strip())
 
 
 def key(name: str) -> str:
